@@ -1,0 +1,1 @@
+"""Hourly click and conversion rates for millions of ads."""
