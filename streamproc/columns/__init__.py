@@ -1,0 +1,1 @@
+"""Columns of text, and the loops over them that no library has."""
