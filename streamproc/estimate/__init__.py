@@ -1,0 +1,1 @@
+"""Rate estimators over arrays of ads. No ids, no I/O, no clock."""
