@@ -1,0 +1,1 @@
+"""Tables as people save them: `table.Table` reads one, and `writer.Writer` writes one."""

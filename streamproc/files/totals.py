@@ -1,0 +1,104 @@
+"""Rows of a report that are not data: totals with or without a label, repeated headers and notes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from streamproc.files.formats import LINE
+from streamproc.files.header import fold
+
+_WORDS = (
+    "(?:grand |overall |sub-?)?(?:totals?|totais|totale|totales|totaal|totalt|totaux)"
+    "(?: geral| general| général)?"
+    "|gesamt(?:summe|ergebnis)?|insgesamt|summe|sum|итого|всего|合計|总计"
+)
+LABEL = rf"(?i)^(?:{_WORDS})(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
+_REPORT_LABEL = rf"(?i)^(?:{_WORDS}) ?: ."
+_EDGE = 3
+
+
+class Sieve:
+    """Takes such rows out of a table's parts, and counts them.
+
+    `keys` are the columns that say what a row is about, and `numbers` those that a total sums.
+    `first` is the file's first column, where reports put their labels. `names` are their headers.
+    """
+
+    def __init__(
+        self, first: str, keys: Sequence[str], numbers: Sequence[str], names: dict[str, str]
+    ) -> None:
+        self.first, self.keys, self.numbers, self.names = first, keys, numbers, names
+        self.labels = list(dict.fromkeys([*keys, *([] if first in numbers else [first])]))
+        self.left_out: Counter[str] = Counter()
+        self.first_line: dict[str, int] = {}
+        self._sums = np.zeros(len(numbers))
+        self._rows = 0
+        self._unnamed = 0
+        self._held: list[pl.DataFrame] = []
+
+    def sift(self, part: pl.DataFrame) -> pl.DataFrame:
+        """Drops what can be told from its text alone."""
+        blank = {name: pl.col(name).is_null() for name in self.labels}
+        blank |= {name: pl.col(name).str.strip_chars().fill_null("") == "" for name in self.numbers}
+        label = {name: pl.col(name).str.contains(LABEL).fill_null(False) for name in self.labels}
+        header = [
+            pl.col(name).str.strip_chars("\ufeff ").eq_missing(self.names[name])
+            for name in (*self.numbers, *self.keys)
+        ]
+        # An ad may be called Total. Its rows have every other key filled in, and a total's do not.
+        total = pl.any_horizontal(False, *label.values()) & (
+            pl.any_horizontal(False, *(blank[key] for key in self.keys))
+            | pl.all_horizontal(True, *(label[key] for key in self.keys))
+        )
+        if self.first in label and not fold(self.names[self.first]).endswith("id"):
+            total |= pl.col(self.first).str.contains(_REPORT_LABEL).fill_null(False)
+        others = [is_blank for name, is_blank in blank.items() if name != self.first]
+        tests = {
+            "empty row": pl.all_horizontal(blank.values()),
+            "repeated header": pl.all_horizontal(header),
+            "total row": total,
+        }
+        if self.first in label and others:
+            tests["row with no numbers"] = pl.all_horizontal(others)
+        found = part.select(test.alias(reason) for reason, test in tests.items())
+        dropped = pl.repeat(False, len(part), eager=True)
+        for rows in found:
+            self._note(rows.name, part[LINE].filter(rows & ~dropped))
+            dropped |= rows
+        return part.filter(~dropped) if dropped.any() else part
+
+    def hold(self, part: pl.DataFrame) -> pl.DataFrame:
+        """Keeps back rows at either end that name nothing, until the sums show whether they are totals."""
+        if self.labels and self.numbers and all(part[name].has_nulls() for name in self.labels):
+            unnamed = pl.all_horizontal(pl.col(self.labels).is_null())
+            row = pl.int_range(pl.len())
+            doubtful = unnamed & ((row + self._rows < _EDGE) | (row >= pl.len() - _EDGE))
+            self._unnamed += part.select(unnamed.sum()).item()
+            self._held.append(part.filter(doubtful))
+            part = part.filter(~doubtful)
+        self._rows += len(part)
+        self._sums += [part[name].sum() for name in self.numbers]
+        return part
+
+    def release(self) -> pl.DataFrame | None:
+        """The rows kept back that are data after all."""
+        if not self._held:
+            return None
+        held = pl.concat(self._held)
+        values = held.select(self.numbers).to_numpy()
+        rest = self._sums + values.sum(axis=0) - values
+        # Reach and averages do not add up, so one column that does is enough in a table of some size.
+        adds_up = np.isclose(values, rest, rtol=1e-6, atol=0) | np.isclose(
+            values, self._sums, rtol=1e-6, atol=0
+        )
+        total = (adds_up & (values != 0)).any(axis=1) if self._rows > 2 else adds_up.all(axis=1)
+        total |= self._unnamed == 1 and len(self.labels) > 1 and (values * self._rows >= 2 * rest).all(axis=1)
+        self._note("total row", held[LINE].filter(total))
+        return held.filter(~total)
+
+    def _note(self, reason: str, lines: pl.Series) -> None:
+        if len(lines):
+            self.left_out[reason] += len(lines)
+            self.first_line.setdefault(reason, lines[0])
