@@ -1,0 +1,1 @@
+"""Kafka and the demo on this machine, with no Java or Docker installed."""

@@ -1,0 +1,1 @@
+"""Traffic whose true rates are known."""
