@@ -1,0 +1,1 @@
+"""When a bucket is whole. Time is always an argument here, never read from a clock."""

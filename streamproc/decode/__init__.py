@@ -1,0 +1,1 @@
+"""From fetched bytes to observations: which ad, when, and how many."""

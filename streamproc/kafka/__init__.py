@@ -1,0 +1,1 @@
+"""Kafka clients: connecting, topics, reading and writing."""

@@ -1,0 +1,1 @@
+"""The output rows, and their form in Kafka."""

@@ -1,0 +1,1 @@
+"""The Faust app that runs the tasks on Kafka."""
