@@ -51,7 +51,7 @@ class Delimited:
             raise InputError(f"{path} is empty: expected a row of column names")
         header, self.delimiter, rows, ends = max(trials, key=lambda trial: trial[0][:3])
         self.columns = list(map(tidy, rows[header.row]))
-        self.sample = rows[header.row + 1 :]
+        self.sample: Sequence[Sequence[str]] = rows[header.row + 1 :]
         self._skip = ends[header.row + 1]
         if titles := sum(any(map(str.strip, row)) for row in rows[: header.row]):
             self.notes.append(f"left out {titles} title row{'s' * (titles > 1)} above the header")
@@ -103,6 +103,8 @@ class Delimited:
                     f"{self.path}, line {start}: {len(row)} cells under {width} column names; "
                     f"a cell that holds {self.delimiter!r} needs quotes"
                 )
+            if 1 < len(row) < width and reader.line_num == len(lines) and not text.endswith(("\n", "\r")):
+                raise InputError(f"{self.path}, line {start}: the last row stops short; is the file whole?")
             if row:
                 rows.append(row + [""] * (width - len(row)))
                 starts.append(start)

@@ -139,17 +139,15 @@ class Table:
         for part in source.parts(wanted, set(map(int, readers))):
             self._check_twins(part, places)
             if source.by_hand:
-                part = sieve.sift(part.with_columns(unguard(part[name]) for name in sieve.labels))
-            else:
-                part = part.with_columns(self.convert(part, key[name], _as_text, name) for name in set(texts))
+                part = sieve.sift(part)
             part = part.with_columns(
                 self.convert(part, name, reader.read, self.columns[int(name)])
                 for name, reader in readers.items()
             )
             if len(part := sieve.hold(part) if source.by_hand else part):
-                yield part.select(shown)
+                yield self._named(part.select(shown), texts)
         if (rest := sieve.release()) is not None and len(rest):
-            yield rest.select(shown)
+            yield self._named(rest.select(shown), texts)
         notes = [*source.notes]
         for reason, rows in sieve.left_out.items():
             if reason != "empty row":
@@ -169,6 +167,10 @@ class Table:
             raise InputError(
                 f"{self.where(part[LINE][error.row])}, column {label or name!r}: {error}"
             ) from None
+
+    def _named(self, part: pl.DataFrame, texts: Sequence[str]) -> pl.DataFrame:
+        read = unguard if self.source.by_hand else _as_text
+        return part.with_columns(self.convert(part, name, read) for name in set(texts))
 
     def _check_twins(self, part: pl.DataFrame, places: dict[str, list[int]]) -> None:
         for name, (first, *others) in places.items():

@@ -8,7 +8,6 @@ import polars as pl
 
 BLANKS = ["", "-", "--", "\N{EN DASH}", "\N{EM DASH}"]
 _RISKY = r"(?:[=+\-@\s\uff1d\uff0b\uff0d\uff20\u2013\u2014]|(?s:.*)\s$)"
-_MAY_CHANGE = r"^(?:['\s\-\u2013\u2014]|$)"
 
 
 def guard(cells: pl.Series) -> pl.Series:
@@ -16,16 +15,19 @@ def guard(cells: pl.Series) -> pl.Series:
     return ("'" + cells).zip_with(risky, cells).alias(cells.name) if risky.any() else cells
 
 
+def has_blanks(cells: pl.Series) -> bool:
+    """Quick, since it looks only at short cells: it overlooks a dash with much padding."""
+    short = cells.filter(cells.str.len_bytes() <= 4)
+    return cells.has_nulls() or bool(short.str.strip_chars().is_in(BLANKS).any())
+
+
 def unguard(cells: pl.Series) -> pl.Series:
     """The text that was meant: with no padding or guard, and null where it is blank."""
     cell = pl.first()
     bare = cell.str.strip_chars()
-    if not cells.to_frame().select((cell.str.contains(_MAY_CHANGE) | (bare != cell)).any()).item():
+    touched = cell.str.starts_with("'").any() | (bare.str.len_bytes() != cell.str.len_bytes()).any()
+    if not has_blanks(cells) and not cells.to_frame().select(touched).item():
         return cells
-    meant = (
-        pl.when(cell.str.contains(f"^'+{_RISKY}"))
-        .then(cell.str.slice(1))
-        .when(~bare.is_in(BLANKS))
-        .then(bare)
-    )
+    guarded = cell.str.contains(f"^'+{_RISKY}")
+    meant = pl.when(guarded).then(cell.str.slice(1)).when(~bare.is_in(BLANKS)).then(bare)
     return cells.to_frame().select(meant).to_series().alias(cells.name)

@@ -8,6 +8,7 @@ import polars as pl
 
 from streamproc.files.formats import LINE
 from streamproc.files.header import fold
+from streamproc.files.text import has_blanks, unguard
 
 _WORDS = (
     "(?:grand |overall |sub-?)?(?:totals?|totais|totale|totales|totaal|totalt|totaux)"
@@ -16,6 +17,7 @@ _WORDS = (
 )
 LABEL = rf"(?i)^(?:{_WORDS})(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
 _REPORT_LABEL = rf"(?i)^(?:{_WORDS}) ?: ."
+_MAY_BE_LABEL = rf"(?i)^\s*(?:{_WORDS})"
 _EDGE = 3
 
 
@@ -40,6 +42,9 @@ class Sieve:
 
     def sift(self, part: pl.DataFrame) -> pl.DataFrame:
         """Drops what can be told from its text alone."""
+        if self._is_plain(part):
+            return part
+        written, part = part, part.with_columns(unguard(part[name]) for name in self.labels)
         blank = {name: pl.col(name).is_null() for name in self.labels}
         blank |= {name: pl.col(name).str.strip_chars().fill_null("") == "" for name in self.numbers}
         label = {name: pl.col(name).str.contains(LABEL).fill_null(False) for name in self.labels}
@@ -67,19 +72,29 @@ class Sieve:
         for rows in found:
             self._note(rows.name, part[LINE].filter(rows & ~dropped))
             dropped |= rows
-        return part.filter(~dropped) if dropped.any() else part
+        return written.filter(~dropped) if dropped.any() else written
+
+    def _is_plain(self, part: pl.DataFrame) -> bool:
+        """A cheap test that nearly every part of a large file passes, and none that `sift` would change."""
+        if not self.keys or any(has_blanks(part[name]) for name in self.labels):
+            return False
+        last = self.keys[-1]
+        tests = [pl.col(last).str.contains(self.names[last], literal=True).any()]
+        for name in {self.first if self.first in self.keys else last, self.first} & set(self.labels):
+            tests.append(pl.col(name).str.contains(_MAY_BE_LABEL).any())
+        return not part.select(pl.any_horizontal(tests)).item()
 
     def hold(self, part: pl.DataFrame) -> pl.DataFrame:
         """Keeps back rows at either end that name nothing, until the sums show whether they are totals."""
-        if self.labels and self.numbers and all(part[name].has_nulls() for name in self.labels):
-            unnamed = pl.all_horizontal(pl.col(self.labels).is_null())
+        if self.labels and self.numbers and all(has_blanks(part[name]) for name in self.labels):
+            unnamed = pl.all_horizontal(pl.lit(unguard(part[name]).is_null()) for name in self.labels)
             row = pl.int_range(pl.len())
             doubtful = unnamed & ((row + self._rows < _EDGE) | (row >= pl.len() - _EDGE))
             self._unnamed += part.select(unnamed.sum()).item()
             self._held.append(part.filter(doubtful))
             part = part.filter(~doubtful)
         self._rows += len(part)
-        self._sums += [part[name].sum() for name in self.numbers]
+        self._sums += np.array([part[name].sum() for name in self.numbers], float)
         return part
 
     def release(self) -> pl.DataFrame | None:
@@ -95,8 +110,9 @@ class Sieve:
         )
         total = (adds_up & (values != 0)).any(axis=1) if self._rows > 2 else adds_up.all(axis=1)
         total |= self._unnamed == 1 and len(self.labels) > 1 and (values * self._rows >= 2 * rest).all(axis=1)
-        self._note("total row", held[LINE].filter(total))
-        return held.filter(~total)
+        totals = pl.Series(total)
+        self._note("total row", held[LINE].filter(totals))
+        return held.filter(~totals)
 
     def _note(self, reason: str, lines: pl.Series) -> None:
         if len(lines):

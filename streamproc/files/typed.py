@@ -82,7 +82,7 @@ class JsonLines:
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         fields = [(f"f{i}", Any, msgspec.field(default=None, name=self.columns[i])) for i in wanted]
-        decode = msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)).decode  # type: ignore[arg-type]
+        decode = msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)).decode
         for values, lines in self.values():
             try:
                 rows = list(map(decode, values))

@@ -48,7 +48,9 @@ class Workbook:
         self._skip = headers[fitting[0]].row + 1
         self._rows = rows[self._skip :]
         self.columns = [tidy(_text(cell)) for cell in rows[self._skip - 1]]
-        self.sample = [[cell for cell in row if isinstance(cell, str)] for row in self._rows[:SAMPLE_ROWS]]
+        self.sample: Sequence[Sequence[str]] = [
+            [cell for cell in row if isinstance(cell, str)] for row in self._rows[:SAMPLE_ROWS]
+        ]
         self.notes = [f"read only the sheet {fitting[0]!r}"] if len(headers) > 1 else []
         if titles := sum(any(row) for row in rows[: self._skip - 1]):
             self.notes.append(f"left out {titles} title row{'s' * (titles > 1)} above the header")
