@@ -1,0 +1,1 @@
+"""Standard age bands from overlapping targeting ranges. Start at `standardize.standardize`."""

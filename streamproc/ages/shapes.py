@@ -1,0 +1,137 @@
+"""Chooses what gives each feature its shape over age, and fits it.
+
+The exposure, or a feature that has none, is shaped by the first of these that can tell: the ads' sizes,
+a known audience, the rates of a feature that follows it. Otherwise it is flat. A feature that follows
+the exposure has that shape times its own rate by age.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from streamproc.ages import evidence
+from streamproc.ages.audience import Audience
+from streamproc.ages.grid import Floats, Ints
+from streamproc.ages.models import AUDIENCE_SCALE, RATE_SCALE, Rates, Sizes, basis
+from streamproc.ages.plain import maximum_likelihood, plain_draws
+from streamproc.ages.smooth import fit, normal_draws
+
+Source = Literal["exact", "sizes", "neighbours", "audience", "rates", "flat", "exposure", "ml"]
+SizeRule = Literal["auto", "reach", "budget"]
+
+# Sizes are believed if their power is at least this, and this many standard errors above 0.
+_LEAST_POWER, _LEAST_ERRORS = 1 / 3, 2.5
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A feature's log intensity by age, up to a constant."""
+
+    theta: Floats
+    draws: Floats
+    source: Source
+    power: tuple[float, float] | None = None
+    """The power in `size = c * reach ** power` and its standard error, where it was fitted."""
+    teacher: str | None = None
+    """The feature whose rates gave the shape."""
+
+
+@dataclass(frozen=True)
+class Shaper:
+    """For ads whose ranges are the rows `codes` of `covers`. Values are never negative."""
+
+    covers: Floats
+    codes: Ints
+    audience: Audience | None
+    sizes: SizeRule
+
+    def leading(self, values: Floats, followers: dict[str, Floats]) -> Shape:
+        shape, power = self._from_sizes(values)
+        if shape is None and self.audience is not None:
+            bends = self._unknown(AUDIENCE_SCALE.typical, _rng(0))
+            shape = Shape(self.audience.theta, self.audience.bent(bends), "audience")
+        if shape is None and followers:
+            # The commonest count says most. An amount such as spend is set by prices more than by people.
+            name = max(followers, key=lambda n: (is_count(followers[n]), np.count_nonzero(followers[n]), n))
+            if taught := self._from_rates(followers[name], values):
+                shape = replace(taught, teacher=name)
+        if shape is None:
+            shape = Shape(self._flat(), self._unknown(AUDIENCE_SCALE.typical, _rng(0)), "flat")
+        return replace(shape, power=power)
+
+    def following(self, values: Floats, exposure: Floats, leader: Shape) -> Shape:
+        rates = self._rates(values, exposure)
+        if rates is None:
+            return Shape(leader.theta, leader.draws + self._unknown(RATE_SCALE.typical, _rng(1)), "exposure")
+        model = Rates(self.covers[rates.ranges], leader.theta)
+        posterior = fit(model, rates)
+        draws = posterior.draws(replace(model, audience=leader.draws), _rng(1))
+        return Shape(leader.theta + model.rho(posterior.beta), leader.draws + model.rho(draws), "exposure")
+
+    def plain(self, values: Floats) -> Shape:
+        totals = evidence.sums(self.codes, values)
+        if not totals.any():
+            return Shape(self._flat(), self._unknown(0, _rng(0)), "ml")
+        found = maximum_likelihood(self.covers, np.bincount(self.codes).astype(np.float64), totals)
+        theta = np.log(found / found.max() + 1e-20)
+        return Shape(theta, plain_draws(self.covers, totals, theta, _rng(2)), "ml")
+
+    def _from_sizes(self, values: Floats) -> tuple[Shape | None, tuple[float, float] | None]:
+        if self.sizes == "budget" or len(self.covers) < 2 or not values.any():
+            return None, None
+        # Ranges that never overlap are a breakdown by age, whose sizes are the distribution itself.
+        breakdown = self.covers.sum(0).max() == 1
+        if breakdown and self.sizes == "auto" and (self.audience is not None or len(self.covers) < 3):
+            return None, None
+        sizes, power = evidence.of_sizes(self.codes, values), None
+        model = Sizes(self.covers, self._flat() if self.audience is None else self.audience.theta)
+        if self.sizes == "auto" and not breakdown:
+            free = replace(model, power=0.5, power_spread=1.0)
+            posterior = fit(free, sizes)
+            power = found, error = (
+                free.power + float(posterior.beta[1]),
+                float(np.sqrt(posterior.covariance[1, 1])),
+            )
+            if found < max(_LEAST_POWER, _LEAST_ERRORS * error):
+                return None, power
+            if abs(found - 1) > _LEAST_ERRORS * error:
+                model = free
+        if not model.power_spread:
+            posterior = fit(model, sizes)
+        draws = model.theta(posterior.draws(model, _rng(0)))
+        return Shape(model.theta(posterior.beta), draws, "neighbours" if breakdown else "sizes"), power
+
+    def _from_rates(self, values: Floats, exposure: Floats) -> Shape | None:
+        """A range's rate is a mean weighted by the audience, so nested ranges show the weights."""
+        rates = self._rates(values, exposure)
+        if rates is None or self.covers[rates.ranges].sum(0).max() == 1:
+            return None
+        model = Rates(self.covers[rates.ranges], self._flat(), learn_audience=True)
+        posterior = fit(model, rates)
+        if posterior.learnt(slice(-self.covers.shape[1], None)) < 0.3:
+            return None
+        return Shape(model.theta(posterior.beta), model.theta(posterior.draws(model, _rng(0))), "rates")
+
+    def _rates(self, values: Floats, exposure: Floats) -> evidence.Counts | None:
+        codes = self.codes
+        if not (shown := exposure > 0).all():
+            codes, values, exposure = codes[shown], values[shown], exposure[shown]
+        if not values.any() or codes.min() == codes.max():
+            return None
+        return evidence.of_rates(codes, values, exposure)
+
+    def _flat(self) -> Floats:
+        return np.zeros(self.covers.shape[1])
+
+    def _unknown(self, sigma: float, rng: np.random.Generator) -> Floats:
+        return normal_draws(sigma * basis(self.covers.shape[1]), rng)
+
+
+def is_count(values: Floats) -> bool:
+    return bool(np.array_equal(values, np.rint(values)))
+
+
+def _rng(stream: int) -> np.random.Generator:
+    """Fixed, so that a result repeats, and does not depend on which other features or groups are fitted."""
+    return np.random.default_rng(stream)
