@@ -1,0 +1,1 @@
+"""Values in Confluent's Schema Registry framing: Avro, Protobuf and JSON."""
