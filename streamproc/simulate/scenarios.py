@@ -58,7 +58,7 @@ def step(
     random = np.random.default_rng(seed)
     share = 1 / np.arange(1, ads + 1) ** 2
     volume = impressions * share / share.sum()
-    base = rate * (1 + np.arange(ads) % 5)
+    base = rate * (1 + np.arange(ads, dtype=np.float64) % 5)
     for hour in count():
         true_rate = base.copy()
         true_rate[0] *= 4 if hour // every % 2 else 1
