@@ -19,6 +19,8 @@ class Batch(NamedTuple):
     rows: Ints
     impressions: Floats
     events: Floats
+    carried: Floats
+    """How many of the events came in earlier buckets, which had no impressions."""
     shard: Ints
     campaign: Ints | None
     prior_impressions: Floats

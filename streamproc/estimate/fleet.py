@@ -13,19 +13,20 @@ import numpy.typing as npt
 
 from streamproc.columns.kernel import Ints, kernel
 from streamproc.estimate import prior
+from streamproc.estimate.bank import Bank
 from streamproc.estimate.estimator import Ads, Batch, Estimator, Floats
 from streamproc.estimate.interval import bound
 from streamproc.estimate.paper import Paper
 from streamproc.settings.estimator import EstimatorSettings
 
-ESTIMATORS: dict[str, type[Estimator]] = {"adaptive": Paper, "static": Paper}
+ESTIMATORS: dict[str, type[Estimator]] = {"adaptive": Paper, "static": Paper, "bank": Bank}
 
-LARGEST_COUNT = 1e30
+SMALLEST_COUNT, LARGEST_COUNT = 1e-20, 1e30
 PROBLEMS = (
     "",
     "is negative",
     "has a shard outside range(shards)",
-    "has a count that is negative or not finite",
+    "has a count that is negative, not a number, or absurdly large or small",
     "appears twice: sum its counts first",
     "already has this bucket or a later one: pass each bucket once, in order",
 )
@@ -77,7 +78,7 @@ class Fleet:
     def ads(self, ads: Ads) -> None:
         if ads.dtype != self._blank.dtype or ads.ndim != 1:
             raise ValueError(f"these ads are not the state of the {self.settings.estimator} estimator")
-        self._ads = np.require(ads, requirements="CW")
+        self._ads = np.require(ads, requirements=["C", "W"])
 
     @property
     def pooled(self) -> Floats:
@@ -117,14 +118,15 @@ class Fleet:
         problem, row = _check(self._ads, bucket, rows, n, e, shards, self._shards)
         if problem:
             raise ValueError(f"in bucket {bucket}, ad number {row} {PROBLEMS[problem]}")
-        _admit(self._ads, self._blank, bucket, self._expiry, rows, n, e)
+        carried = _admit(self._ads, self._blank, bucket, self._expiry, rows, n, e)
         prior.learn(self._pooled, bucket, shards, n, e)
-        return self._step(self._ads, Batch(bucket, rows, n, e, shards, campaigns, self._prior_impressions()))
+        batch = Batch(bucket, rows, n, e, carried, shards, campaigns, self._prior_impressions())
+        return self._step(self._ads, batch)
 
     def fallback(self, shard: int = 0) -> Estimates:
         """One row: what to assume for an ad never seen."""
         first, none = np.zeros(1, np.int64), np.zeros(1)
-        batch = Batch(0, first, none, none, first, None, self._prior_impressions()[[shard]])
+        batch = Batch(0, first, none, none, none, first, None, self._prior_impressions()[[shard]])
         return self._step(self._blank.copy(), batch)
 
     def _prior_impressions(self) -> Floats:
@@ -159,7 +161,7 @@ def _check(
             return 1, row
         if not 0 <= shard[i] < shards:
             return 2, row
-        if not (0 <= n[i] <= LARGEST_COUNT and 0 <= e[i] <= LARGEST_COUNT):
+        if not ((n[i] == 0 or SMALLEST_COUNT <= n[i] <= LARGEST_COUNT) and 0 <= e[i] <= LARGEST_COUNT):
             return 3, row
         if met[row >> 6] >> (row & 63) & 1:
             return 4, row
@@ -170,12 +172,17 @@ def _check(
 
 
 @kernel
-def _admit(ads: Ads, blank: Ads, bucket: int, expiry: int, rows: Ints, n: Floats, e: Floats) -> None:
-    """Restart expired ads, and move events that have no impressions to a bucket that has."""
+def _admit(ads: Ads, blank: Ads, bucket: int, expiry: int, rows: Ints, n: Floats, e: Floats) -> Floats:
+    """Restart expired ads, and move events with no impressions to a bucket with some. Returns those moved."""
+    carried = np.zeros(len(rows))
     for i in range(len(rows)):
         if bucket - ads[rows[i]]["seen"] > expiry:
             ads[rows[i]] = blank[0]
         ad = ads[rows[i]]
         ad["seen"] = bucket
-        waiting = ad["carried"] + e[i]
-        ad["carried"], e[i] = (0.0, waiting) if n[i] > 0 else (min(waiting, LARGEST_COUNT), 0.0)
+        if n[i] == 0:
+            ad["carried"], e[i] = min(ad["carried"] + e[i], LARGEST_COUNT), 0.0
+        elif ad["carried"]:
+            carried[i], ad["carried"] = ad["carried"], 0.0
+            e[i] += carried[i]
+    return carried

@@ -6,12 +6,12 @@ from pydantic import Field, model_validator
 
 from streamproc.settings.base import Settings
 
-EstimatorName = Literal["adaptive", "static"]
+EstimatorName = Literal["adaptive", "static", "bank"]
 
 
 class EstimatorSettings(Settings, title="Estimator"):
     estimator: EstimatorName = "adaptive"
-    """The paper's `adaptive` estimator, or its `static` one with a fixed forgetting factor."""
+    """The paper's `adaptive` or `static` estimator, or the more accurate filter `bank`."""
     sigma_ref: float = Field(0.14, gt=0, le=10)
     """adaptive: the estimate's target standard deviation, relative to the rate. Larger is faster."""
     forgetting: float = Field(0.975, ge=0, le=1)
@@ -32,6 +32,10 @@ class EstimatorSettings(Settings, title="Estimator"):
     """Impressions that the prior adds to every ad. Default: as many as fit the shard's rates."""
     as_printed: bool = False
     """Use the paper's equations alone: the prior is only the first alpha and beta, and is forgotten."""
+    hour_of_day: bool = True
+    """bank: learn each ad's daily cycle, if it has one. Only for buckets of up to 3h."""
+    spike_factor: float = Field(2, ge=1)
+    """bank: a change by more than this factor is published only in part until a second bucket confirms it."""
 
     @property
     def forgetting_range(self) -> tuple[float, float]:
@@ -51,4 +55,8 @@ class EstimatorSettings(Settings, title="Estimator"):
             raise ValueError(f"--forgetting-min ({least:g}) is above --forgetting-max ({greatest:g})")
         if self.prior_impressions is not None and self.prior_events > self.prior_impressions:
             raise ValueError("--prior-events is above --prior-impressions, which is a rate over 1")
+        if self.estimator == "bank" and self.as_printed:
+            raise ValueError("--as-printed is for the paper's estimators: use --estimator adaptive or static")
+        if self.estimator == "bank" and self.prior_events < 1e-6:
+            raise ValueError("bank needs a prior: --prior-events must be at least 1e-6")
         return self
