@@ -31,8 +31,6 @@ _COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.op
 
 
 class Source(Protocol):
-    columns: list[str]
-    """Names in the file's order. One may be blank, or appear twice."""
     sample: Sequence[Sequence[str]]
     """The first rows, where they are text: they may show the decimal mark."""
     unit: str
@@ -42,6 +40,10 @@ class Source(Protocol):
     notes: list[str]
     done: float
     """The share of the file that has been read."""
+
+    @property
+    def columns(self) -> list[str]:
+        """Names in the file's order. One may be blank, or appear twice."""
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         """The wanted columns, named by their position, and `LINE`. Numeric ones may still be text."""
@@ -85,10 +87,12 @@ def detect_encoding(path: Path) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[tuple[IO[str], Callable[[], float]]]:
+def open_text(
+    path: Path, encoding: str, errors: str = "strict"
+) -> Iterator[tuple[IO[str], Callable[[], float]]]:
     with open_bytes(path) as (stream, done):
         try:
-            yield io.TextIOWrapper(stream, encoding, newline=""), done
+            yield io.TextIOWrapper(stream, encoding, errors, newline=""), done
         except UnicodeError:
             raise InputError(
                 f"{path} is not {encoding} throughout: name its encoding, as in --encoding cp1252"

@@ -61,9 +61,12 @@ class Table:
         self.name = str(data) if isinstance(data, Path) else "the DataFrame"
         self.settings = settings or FileSettings()
         self.source = open_source(data, self.settings, expected)
-        self.columns = self.source.columns
         self.notes: list[str] = []
         """Lines for the user on what was left out or assumed, complete when the last part has been read."""
+
+    @property
+    def columns(self) -> list[str]:
+        return self.source.columns
 
     def find(self, *names: str) -> str | None:
         """The first of these columns that the table has, whatever its case, spaces and punctuation."""

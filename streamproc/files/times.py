@@ -4,6 +4,7 @@
 which every date in the column exists. If several remain, the user is asked.
 """
 
+import re
 from collections.abc import Callable, Iterable
 
 import polars as pl
@@ -35,6 +36,8 @@ _PARTS = (
 )
 _COMPACT = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])"
 CLOCK_ALONE = rf"(?i)^{_CLOCK}$"
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-][\d:]+|)")
+_ISO_ZONES = {zone: zone for zone in ("", "Z", " UTC")}
 _ORDERS = {"dmy": (3, 2, 1), "mdy": (3, 1, 2), "ymd": (1, 2, 3)}
 
 
@@ -80,7 +83,7 @@ def _days(dates: pl.Series, order: str, *, forced: bool = False) -> pl.Series:
 
 
 class TimeReader:
-    """Reads one column, part after part. `whole_column` reads it afresh, should a part leave the order open."""
+    """Reads a column in parts. `whole_column` reads it afresh, should a part leave the order open."""
 
     def __init__(self, settings: DatedFileSettings, whole_column: Callable[[], Iterable[pl.Series]]) -> None:
         self._zone = settings.time_zone
@@ -99,12 +102,31 @@ class TimeReader:
         # A table has few distinct times, and usually holds each in one stretch of rows.
         stretches = cells.rle_id()
         heads = cells.filter(stretches != stretches.shift(fill_value=1))
-        distinct = heads.unique()
+        distinct = heads.unique() if 2 * heads.head(1_000).n_unique() < min(len(heads), 1_000) else heads
         try:
-            times = self._parse(distinct.cast(pl.String))
+            times = self._quickly(distinct)
         except CellError as error:
             raise CellError(cells.index_of(distinct[error.row]) or 0, str(error)) from None
-        return heads.replace_strict(distinct, times, default=None, return_dtype=pl.Int64).gather(stretches)
+        if distinct is not heads:
+            times = heads.replace_strict(distinct, times, default=None, return_dtype=pl.Int64)
+        return times.gather(stretches)
+
+    def _quickly(self, cells: pl.Series) -> pl.Series:
+        """A log has a new time in every row, nearly always in one of a few forms that need no grammar."""
+        if len(cells) > 100 and cells.dtype in (pl.String, pl.Int64):
+            whole = cells.cast(pl.Int64, strict=False)
+            # Outside these ranges a number may be a date without its dashes.
+            plain = (
+                whole.is_between(10**9, 19 * 10**8) | whole.is_between(10**12, 4 * 10**12) | (whole > 10**15)
+            )
+            if plain.fill_null(False).all():
+                return _from_number(whole.cast(pl.Float64), whole)
+            if cells.dtype == pl.String and (iso := _ISO.fullmatch(cells[0] or "")):
+                form = f"%Y-%m-%d{iso[1]}%H:%M:%S{'%.f' if iso[2] else ''}{_ISO_ZONES.get(iso[3], '%#z')}"
+                times = cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
+                if not times.has_nulls() and (cells.str.slice(4, 1) == "-").all():
+                    return times.dt.epoch("ms") if iso[3] else self._local(times)
+        return self._parse(cells.cast(pl.String))
 
     def _local(self, times: pl.Series) -> pl.Series:
         zoned = times.dt.replace_time_zone(self._zone, ambiguous="earliest", non_existent="null")
@@ -133,7 +155,9 @@ class TimeReader:
         times = self._dates(parts["date"]) * DAY_MS + parts.select(clock).to_series()
         if self._zone != "UTC":
             times = self._local(times.cast(pl.Datetime("ms"))).zip_with(parts["zone"].eq_missing(""), times)
-        return times.fill_null(_from_number(text.cast(pl.Float64, strict=False), text))
+        # A spreadsheet shows 1767225600000 as 1.76723E+12, which is hours off.
+        numbers = text.cast(pl.Float64, strict=False).set(text.str.contains(r"^[0-9]\.[0-9]{1,5}e\+"), None)
+        return times.fill_null(_from_number(numbers, text.cast(pl.Int64, strict=False)))
 
     def _dates(self, dates: pl.Series) -> pl.Series:
         distinct = dates.drop_nulls().unique().sort()
@@ -164,8 +188,8 @@ class TimeReader:
         return None
 
 
-def _from_number(numbers: pl.Series, text: pl.Series) -> pl.Series:
-    """Epoch seconds down to nanoseconds, or a spreadsheet's days. From 2000 to 2100 their ranges do not meet."""
+def _from_number(numbers: pl.Series, exactly: pl.Series) -> pl.Series:
+    """Epoch seconds to nanoseconds, or a spreadsheet's days. From 2000 to 2100 their ranges do not meet."""
     number, whole = pl.col("number"), pl.col("whole")
     start, end = 946_684_800, 4_102_444_800
     serial = pl.when(number.is_between(36_526, 73_050)).then(((number - 25_569) * 1440).round() * 60_000)
@@ -174,7 +198,4 @@ def _from_number(numbers: pl.Series, text: pl.Series) -> pl.Series:
         exact = whole * 1000 if unit == 1 else whole // (unit // 1000)
         time = exact.fill_null((number * (1000 / unit)).floor().cast(pl.Int64, strict=False))
         readings.append(pl.when(number.is_between(start * unit, end * unit)).then(time))
-    # A spreadsheet shows 1767225600000 as 1.76723E+12, which is hours off.
-    rounded = text.str.contains(r"^[0-9]\.[0-9]{1,5}e\+")
-    table = pl.DataFrame({"number": numbers.set(rounded, None), "whole": text.cast(pl.Int64, strict=False)})
-    return table.select(pl.coalesce(readings)).to_series()
+    return pl.DataFrame({"number": numbers, "whole": exactly}).select(pl.coalesce(readings)).to_series()

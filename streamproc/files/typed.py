@@ -1,7 +1,10 @@
 """Formats that programs write: Parquet, JSON Lines, and a DataFrame in memory."""
 
-from collections.abc import Collection, Iterator, Sequence
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,17 @@ import polars as pl
 
 from streamproc.errors import InputError
 from streamproc.files import formats
-from streamproc.files.formats import LINE, SAMPLE_ROWS, detect_encoding, open_text
+from streamproc.files.formats import LINE, SAMPLE_ROWS, open_bytes, open_text
+
+
+def _flattened(schema: Mapping[str, Any], parent: pl.Expr | None = None) -> Iterator[tuple[str, pl.Expr]]:
+    """Each column, and each field of a nested one under its dotted path."""
+    for position, (name, kind) in enumerate(schema.items()):
+        field = pl.nth(position) if parent is None else parent.struct[position]
+        if isinstance(kind, pl.Struct):
+            yield from ((f"{name}.{path}", inner) for path, inner in _flattened(kind.to_schema(), field))
+        else:
+            yield name, field
 
 
 class Columnar:
@@ -27,11 +40,12 @@ class Columnar:
             self._table = (
                 pl.scan_parquet(data.absolute(), glob=False) if isinstance(data, Path) else data.lazy()
             )
-            self.columns = self._table.collect_schema().names()
+            self._fields = dict(_flattened(self._table.collect_schema()))
+            self.columns = list(self._fields)
             self._height = self._table.select(pl.len()).collect().item()
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
-        table = self._table.select(pl.nth(i).alias(str(i)) for i in wanted)
+        table = self._table.select(self._fields[self.columns[i]].alias(str(i)) for i in wanted)
         step = 4 * formats.PART_ROWS
         for start in range(0, self._height, step):
             with self._reading():
@@ -54,36 +68,46 @@ class JsonLines:
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         self.path = path
-        self.encoding = encoding or detect_encoding(path)
+        with open_bytes(path) as (stream, _):
+            self.encoding = encoding or json.detect_encoding(stream.read(4))
         self.notes: list[str] = []
         self.done = 0.0
-        values, lines = next(self.values(), ([], []))
-        records = map(self._record, values[:SAMPLE_ROWS], lines)
-        self.columns = list(dict.fromkeys(name for record in records for name in record))
 
-    def values(self) -> Iterator[tuple[list[bytes], Sequence[int]]]:
-        """Each record's JSON and its line, in parts. A file that is one JSON array is read whole."""
-        with open_text(self.path, self.encoding) as (stream, done):
-            line = 1
+    @cached_property
+    def columns(self) -> list[str]:
+        values, lines = next(self._values(), ([], []))
+        records = map(self._record, values[:SAMPLE_ROWS], lines)
+        return list(dict.fromkeys(name for record in records for name in record))
+
+    def blocks(self) -> Iterator[bytes]:
+        """Whole lines, each with its newline. A file that is one JSON array is read at once."""
+        # Bytes that are not UTF-8 pass through, so that they spoil their own record and no other.
+        with open_text(self.path, self.encoding, "surrogateescape") as (stream, done):
+            first = True
             while text := stream.read(formats.BLOCK_BYTES):
-                text = (text + stream.readline()).removeprefix("\ufeff")
-                if line == 1 and text.lstrip().startswith("["):
+                text += stream.readline()
+                if first and re.match(r"\s*\[\s*[{\]]", text):
                     self.unit = "record"
-                    values = self._array(text + stream.read())
-                else:
-                    values = text.encode().splitlines()
-                lines: Sequence[int] = range(line, line + len(values))
-                line += len(values)
-                if not all(map(bytes.strip, values)):
-                    lines = [number for number, value in zip(lines, values, strict=True) if value.strip()]
-                    values = list(filter(bytes.strip, values))
-                self.done = done()
-                yield values, lines
+                    text = self._array_as_lines(text + stream.read())
+                first, self.done = False, done()
+                block = text.encode(errors="surrogateescape")
+                yield block if block.endswith(b"\n") else block + b"\n"
+
+    def _values(self) -> Iterator[tuple[list[bytes], Sequence[int]]]:
+        line = 1
+        for block in self.blocks():
+            values = block.splitlines()
+            lines: Sequence[int] = range(line, line + len(values))
+            line += len(values)
+            if not all(map(bytes.strip, values)):
+                lines = [number for number, value in zip(lines, values, strict=True) if value.strip()]
+                values = list(filter(bytes.strip, values))
+            yield values, lines
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         fields = [(f"f{i}", Any, msgspec.field(default=None, name=self.columns[i])) for i in wanted]
         decode = msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)).decode
-        for values, lines in self.values():
+        for values, lines in self._values():
             try:
                 rows = list(map(decode, values))
             except (ValueError, RecursionError):
@@ -92,9 +116,10 @@ class JsonLines:
             columns = [_series(str(i), [getattr(row, f"f{i}") for row in rows]) for i in wanted]
             yield pl.DataFrame([*columns, pl.Series(LINE, lines, pl.Int64)])
 
-    def _array(self, text: str) -> list[bytes]:
+    def _array_as_lines(self, text: str) -> str:
         try:
-            return list(map(bytes, msgspec.json.decode(text, type=list[msgspec.Raw])))
+            records = msgspec.json.decode(text, type=list[msgspec.Raw])
+            return b"\n".join(bytes(record).translate(None, b"\r\n") for record in records).decode()
         except (ValueError, RecursionError) as error:
             raise InputError(f"{self.path} is neither JSON Lines nor a JSON array: {error}") from None
 

@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Self, cast
 
@@ -37,6 +38,8 @@ class Writer:
         self._suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
         self._option = option
         self._parts = 0
+        self._thread = ThreadPoolExecutor(1)
+        self._pending: Future[None] | None = None
 
     def __enter__(self) -> Self:
         try:
@@ -52,29 +55,33 @@ class Writer:
         return self
 
     def write(self, part: pl.DataFrame) -> None:
+        """Returns at once, so that the next part is made while this one is written."""
+        self._wait()
+        self._pending = self._thread.submit(self._write, part)
+        self.rows += len(part)
+
+    def _wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+    def _write(self, part: pl.DataFrame) -> None:
         if self.format == "parquet":
             part.write_ipc(self._folder / f"{self._parts}.arrow")
         elif self.format == "jsonl":
-            part.write_ndjson(self._stream)
+            pl.DataFrame(list(map(_spelled, part))).write_ndjson(self._stream)
         else:
             names = guard(pl.Series(part.columns, dtype=pl.String))
-            columns = [
-                (
-                    guard(cells.cast(pl.String))
-                    if cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-                    else cells
-                ).alias(name)
-                for name, cells in zip(names, part, strict=True)
-            ]
+            columns = [_spelled(_guarded(cells)).alias(name) for name, cells in zip(names, part, strict=True)]
             separator = "\t" if {".tsv", ".tab"} & set(self._suffixes) else ","
             pl.DataFrame(columns).write_csv(self._stream, include_header=not self._parts, separator=separator)
         self._parts += 1
-        self.rows += len(part)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         try:
+            self._thread.shutdown()
             self._stream.close()
             if failure is None:
+                self._wait()
                 if self.format == "parquet":
                     parts = [self._folder / f"{i}.arrow" for i in range(self._parts)]
                     (pl.scan_ipc(parts, glob=False) if parts else pl.LazyFrame()).sink_parquet(self._draft)
@@ -85,6 +92,23 @@ class Writer:
                 self._draft.replace(self.path)
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _guarded(cells: pl.Series) -> pl.Series:
+    return guard(cells.cast(pl.String)) if cells.dtype in (pl.String, pl.Categorical, pl.Enum) else cells
+
+
+def _spelled(cells: pl.Series) -> pl.Series:
+    """Times in UTC as ISO 8601. Each is spelled once for all the rows in which it stands."""
+    if not isinstance(cells.dtype, pl.Datetime) or cells.dtype.time_zone != "UTC":
+        return cells
+    return (
+        cells.rle()
+        .struct["value"]
+        .dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")
+        .gather(cells.rle_id())
+        .alias(cells.name)
+    )
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

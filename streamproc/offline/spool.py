@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streamproc.columns.kernel import Ints
+from streamproc.columns.texts import Rows
 
 Floats = npt.NDArray[np.float64]
 
@@ -27,9 +28,12 @@ class Counts(NamedTuple):
     impressions: Floats
     events: Floats
 
+    def take(self, rows: Rows) -> "Counts":
+        return Counts(self.buckets[rows], self.ads[rows], self.impressions[rows], self.events[rows])
+
 
 class _Run(NamedTuple):
-    """Rows from `edges[i]` to `edges[i + 1]` are of `buckets[i]`. They are in `held`, or from `offset` on disk."""
+    """Rows `edges[i]` to `edges[i + 1]` are of `buckets[i]`. They are `held`, or on disk at `offset`."""
 
     buckets: Ints
     edges: Ints
@@ -55,6 +59,12 @@ def _sort(codes: Ints) -> tuple[Ints, Ints]:
     return packed >> bits, packed & ((1 << bits) - 1)
 
 
+def _by_bucket(counts: Counts) -> Counts:
+    if (counts.buckets[1:] >= counts.buckets[:-1]).all():
+        return counts
+    return counts.take(_sort(counts.buckets - counts.buckets.min())[1])
+
+
 def _summed(counts: Counts) -> Counts:
     """In order of bucket and then ad, with one row for each pair."""
     first, bits = counts.buckets.min(), int(counts.ads.max()).bit_length()
@@ -78,7 +88,10 @@ def _joined(parts: Sequence[Counts]) -> Counts:
 
 
 class Spool:
-    def __init__(self) -> None:
+    """Unless `summed`, rows are only put in order of bucket, and their numbers keep every bit."""
+
+    def __init__(self, *, summed: bool = True) -> None:
+        self._arrange = _summed if summed else _by_bucket
         self._runs: list[_Run] = []
         self._unsorted: list[Counts] = []
         self._held_rows = 0
@@ -107,17 +120,14 @@ class Spool:
         edges = edges_of((np.cumsum(rows) - rows) // STRETCH_ROWS)
         for first, last in zip(buckets[edges[:-1]], buckets[edges[1:] - 1], strict=True):
             counts = _joined([part for run in self._runs if (part := self._read(run, first, last))])
-            yield _summed(counts._replace(ads=renumber[counts.ads]))
+            yield self._arrange(counts._replace(ads=renumber[counts.ads]))
 
     def close(self) -> None:
         if self._file:
             self._file.close()
 
     def _settle(self) -> None:
-        for counts in self._unsorted:
-            if (counts.buckets[1:] < counts.buckets[:-1]).any():
-                order = _sort(counts.buckets - counts.buckets.min())[1]
-                counts = Counts(*(column[order] for column in counts))  # type: ignore[arg-type]
+        for counts in map(_by_bucket, self._unsorted):
             edges = edges_of(counts.buckets)
             self._runs.append(_Run(counts.buckets[edges[:-1]], edges, counts, 0))
         self._unsorted = []
@@ -126,7 +136,7 @@ class Spool:
         counts = _joined(self._unsorted + [run.held for run in self._runs if run.held])
         self._runs = [run for run in self._runs if not run.held]
         self._unsorted, self._held_rows = [], 0
-        counts = _summed(counts)
+        counts = self._arrange(counts)
         # The file has no name, so nothing is left behind however the process ends.
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         edges = edges_of(counts.buckets)
@@ -141,7 +151,7 @@ class Spool:
             return None
         start, end = int(run.edges[low]), int(run.edges[high])
         if run.held:
-            return Counts(*(column[start:end] for column in run.held))  # type: ignore[arg-type]
+            return run.held.take(slice(start, end))
         assert self._file
         ads, impressions, events = (
             os.pread(

@@ -17,9 +17,9 @@ def read(cells, later=(), **options):
 
 
 SPELLINGS = [
-    "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%Y/%m/%d %H:%M:%S UTC", "%Y-%m-%d %H:%M:%S.%f+00:00", "%Y%m%d%H%M",
+    "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M", "%Y/%m/%d %H:%M:%S UTC", "%Y-%m-%d %H:%M:%S.%f+00:00",
     "%d.%m.%Y %H:%M", "%b %d, %Y %I:%M %p", "%a, %d %b %Y %H:%M:%S GMT", "%A, %B %d, %Y at %H:%M",
-    "%d-%b-%y %H:%M", "%Y%m%dT%H%M%SZ",
+    "%d-%b-%y %H:%M", "%Y%m%d%H%M", "%Y%m%dT%H%M%SZ",
 ]  # fmt: skip
 
 
@@ -33,7 +33,8 @@ def test_whatever_strftime_spells_is_read_back(moments):
 @pytest.mark.parametrize(
     "cell",
     [
-        "2026-01-31T12:00:00+02:00", "2026-01-31 04:30-0530", "2026-01-31 10", "2026013110", "1/31/26 10:00 AM",
+        "2026-01-31T12:00:00+02:00", "2026-01-31 04:30-0530", "2026-01-31 10", "2026013110",
+        "1/31/26 10:00 AM",
         "31/1/2026 10:00", "31 de jan. de 2026 10:00", "2026-01-31 10:00:00 - 10:59:59", "46053.41666667",
         1769853600, 1769853600000, "1769853600000000", 1769853600000000000, 1769853600.5, 2026013110,
         datetime(2026, 1, 31, 10, tzinfo=UTC), datetime(2026, 1, 31, 10),  # noqa: DTZ001
@@ -78,3 +79,11 @@ def test_the_zone_moves_only_times_of_day_that_have_no_offset():
         "2026-07-01 00:00",
     ]
     assert read([date(2026, 7, 1)], time_zone="Europe/Berlin") == ["2026-07-01 00:00"]
+
+
+@pytest.mark.parametrize(
+    "spelling", [*SPELLINGS[:5], "%Y-%m-%dT%H:%M:%S", "%Y%m%d%H", "%Y-%m-%dT%H:%M:%S-0100"]
+)
+def test_a_long_column_reads_as_its_cells_do_alone(spelling):
+    cells = [f"{datetime.fromtimestamp(1_769_853_600 + 3_601 * i, UTC):{spelling}}" for i in range(150)]
+    assert read(cells, time_zone="Asia/Tokyo")[:50] == read(cells[:50], time_zone="Asia/Tokyo")
