@@ -38,7 +38,7 @@ class Audience:
             age = grid.ages[rows.argmax()]
             raise InputError(f"the audience has overlapping ranges at age {age}; give each age once")
         self.missing = rows == 0
-        self._shares = np.array(list(sizes.values())) / sum(sizes.values())
+        self._shares: Floats = np.array(list(sizes.values())) / sum(sizes.values())
         self.theta = self.bent(np.zeros(len(grid.ages)))
 
     def bent(self, curves: Floats) -> Floats:

@@ -13,6 +13,7 @@ from streamproc.ages.grid import Floats, Ints
 # log(y + 1/2) is all but unbiased for the log of a Poisson mean from about this count upward.
 _LARGE_COUNT = 5
 _SMALL_SHARE = 0.05
+_BLOCK = 1 << 15  # ads whose temporary arrays stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -92,26 +93,27 @@ def of_rates(codes: Ints, values: Floats, exposure: Floats) -> Counts:
     expected count), as its own appeal limits what even a huge one can say about its ages.
     """
     unit = _unit(values)
-    expected = exposure * (values.sum() / exposure.sum() / unit)
-    ranges = np.flatnonzero(np.bincount(codes))
-
-    def total(column: Floats) -> Floats:
-        return sums(codes, column)[ranges]
-
+    rate = values.sum() / exposure.sum() / unit
+    ads = np.bincount(codes)
+    ranges = np.flatnonzero(ads)
     phi = 0.25
     for _ in range(2):
-        w = 1 / (1 + max(phi, 1e-4) * expected)
-        x, y = w * exposure, w * values
-        sum_x, sum_y, sum_xx, sum_yy = total(x), total(y), total(x * x), total(y * y)
+        totals = np.zeros((6, len(ads)))
+        for start in range(0, len(codes), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            w = 1 / (1 + max(phi, 1e-4) * rate * exposure[block])
+            x, y = w * exposure[block], w * values[block]
+            totals += [sums(codes[block], column, len(ads)) for column in (x, y, x * x, y * y, w * x, w * y)]
+        sum_x, sum_y, sum_xx, sum_yy, sum_wx, sum_wy = totals[:, ranges]
         # Products of different ads estimate rate^2; squares, less their Poisson part, rate^2 (1 + phi).
         shared = sum_xx < 0.9 * sum_x**2
         products = np.sum((sum_y**2 - sum_yy)[shared] * sum_xx[shared] / (sum_x**2 - sum_xx)[shared])
-        squares = np.sum((sum_yy - unit * total(w * y))[shared])
+        squares = np.sum((sum_yy - unit * sum_wy)[shared])
         phi = max(squares / products - 1, 0) if products > 1e-9 * sum_yy.sum() else 0
-    alpha = unit * total(w * x) / sum_x**2
+    alpha = unit * sum_wx / sum_x**2
     return Counts(ranges, sum_y / sum_x, alpha, phi * sum_xx / sum_x**2, len(codes) - len(ranges))
 
 
 def _unit(values: Floats) -> float:
-    """What one Poisson event adds: 1 for counts, and for amounts no more than the smallest seen."""
-    return float(values.min(where=values > 0, initial=1.0))
+    """What one Poisson event adds: 1 for counts, and for amounts the smallest seen, short of dust."""
+    return min(max(float(values.min(where=values > 0, initial=1.0)), 1e-4 * float(values.mean())), 1.0)

@@ -14,6 +14,8 @@ from streamproc.ages.split import interval, ratio, split
 
 Method = Literal["smooth", "ml"]
 
+_DUST = 1e-15  # What is left of a sum that should be 0 says nothing about ages, and its square underflows.
+
 
 class Estimate(NamedTuple):
     """Values with their 90% intervals."""
@@ -100,15 +102,14 @@ class Plan:
             ages = len(self.grid.ages)
             return dict.fromkeys(signed, Shape(np.zeros(ages), np.zeros((DRAWS, ages)), "exact"))
         # A refund falls on the ages that the payment did, so an amount's size counts and not its sign.
-        values = {name: np.abs(column) if column.min() < 0 else column for name, column in signed.items()}
+        values = {name: np.abs(column) for name, column in signed.items()}
+        for column in values.values():
+            column[column < _DUST] = 0
         if self.method == "ml":
             return {name: shaper.plain(column) for name, column in values.items()}
         if self.exposure is None:
-            return {name: shaper.leading(column, {}) for name, column in values.items()}
-        exposure = values.pop(self.exposure)
-        leader = shaper.leading(exposure, values)
-        followers = {name: shaper.following(column, exposure, leader) for name, column in values.items()}
-        return {self.exposure: leader, **followers}
+            return {name: shaper.alone(column) for name, column in values.items()}
+        return shaper.with_exposure(self.exposure, values)
 
 
 def _rates(top: Floats, top_draws: Floats, bottom: Floats, bottom_draws: Floats) -> Estimate:

@@ -29,7 +29,7 @@ class Scale(NamedTuple):
     log_spread: float
 
 
-AUDIENCE_SCALE = Scale(1.0, 0.5)
+AUDIENCE_SCALE = Scale(1.25, 0.5)
 RATE_SCALE = Scale(0.6, 0.7)
 
 
@@ -79,7 +79,9 @@ class Sizes:
         by_curve = _shares(self.covers, self.theta(beta)) @ basis(len(self.expected))
         by_curve -= by_curve.mean(0)
         power = self.power + self.power_spread * beta[1]
-        return np.c_[np.ones(len(by_curve)), self.power_spread * self._reach(beta), power * by_curve]
+        return np.column_stack(
+            [np.ones(len(by_curve)), self.power_spread * self._reach(beta), power * by_curve]
+        )
 
     def _reach(self, beta: Floats) -> Floats:
         """Centred, so that the level does not have to move with the power."""
@@ -88,19 +90,26 @@ class Sizes:
         return centred
 
 
+class Leeway(NamedTuple):
+    """How an audience may differ from what is known of it: by `root @ u`, with u ~ N(0, sigma^2)."""
+
+    root: Floats
+    scale: Scale
+
+
 @dataclass(frozen=True)
 class Rates:
-    """beta = level, u of rho, and then u of theta if the audience is to be learnt from the rates too."""
+    """beta = level, u of rho, and with some `leeway` u of theta: the rates then teach the audience too."""
 
     covers: Floats
     audience: Floats
-    learn_audience: bool = False
+    leeway: Leeway | None = None
 
     fixed = 1
 
     @property
     def scales(self) -> tuple[Scale, ...]:
-        return (RATE_SCALE, AUDIENCE_SCALE) if self.learn_audience else (RATE_SCALE,)
+        return (RATE_SCALE, self.leeway.scale) if self.leeway else (RATE_SCALE,)
 
     def rho(self, beta: Floats) -> Floats:
         ages = self.covers.shape[1]
@@ -108,7 +117,7 @@ class Rates:
 
     def theta(self, beta: Floats) -> Floats:
         ages = self.covers.shape[1]
-        return self.audience + beta[..., 1 + ages :] @ basis(ages).T if self.learn_audience else self.audience
+        return self.audience + beta[..., 1 + ages :] @ self.leeway.root.T if self.leeway else self.audience
 
     def predict(self, beta: Floats) -> Floats:
         theta = self.theta(beta)
@@ -117,11 +126,11 @@ class Rates:
         )
 
     def jacobian(self, beta: Floats) -> Floats:
-        theta, curves = self.theta(beta), basis(self.covers.shape[1])
+        theta = self.theta(beta)
         shares = _shares(self.covers, theta + self.rho(beta))
-        columns = [np.ones((len(shares), 1)), shares @ curves]
-        if self.learn_audience:
-            columns.append((shares - _shares(self.covers, theta)) @ curves)
+        columns = [np.ones((len(shares), 1)), shares @ basis(len(theta))]
+        if self.leeway:
+            columns.append((shares - _shares(self.covers, theta)) @ self.leeway.root)
         return np.hstack(columns)
 
 

@@ -55,7 +55,8 @@ def _source(plan: Plan, group: Group, name: str, feature: Feature) -> str:
         silent = f"Ad sizes carry no usable information about ages{power}"
     match feature.source:
         case "sizes":
-            return f"Ad sizes grow with the reach of their ranges{power}, so they shape the split of {name}."
+            who = f"they and the rates of {feature.teacher}" if feature.teacher else "they"
+            return f"Ad sizes grow with the reach of their ranges{power}, so {who} shape the split of {name}."
         case "neighbours":
             return f"The ranges do not overlap, so {name} is split by a smooth curve through their sizes."
         case "audience":

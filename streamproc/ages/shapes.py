@@ -1,8 +1,8 @@
 """Chooses what gives each feature its shape over age, and fits it.
 
-The exposure, or a feature that has none, is shaped by the first of these that can tell: the ads' sizes,
-a known audience, the rates of a feature that follows it. Otherwise it is flat. A feature that follows
-the exposure has that shape times its own rate by age.
+The exposure, or a feature that has none, is shaped by the ads' sizes if they can tell, else by a known
+audience, and else is flat. Unless it is the known audience, the rates of a feature that follows it then
+correct that shape. A feature that follows the exposure has its shape times a rate by age of its own.
 """
 
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ import numpy as np
 from streamproc.ages import evidence
 from streamproc.ages.audience import Audience
 from streamproc.ages.grid import Floats, Ints
-from streamproc.ages.models import AUDIENCE_SCALE, RATE_SCALE, Rates, Sizes, basis
+from streamproc.ages.models import AUDIENCE_SCALE, RATE_SCALE, Leeway, Rates, Scale, Sizes, basis
 from streamproc.ages.plain import maximum_likelihood, plain_draws
 from streamproc.ages.smooth import fit, normal_draws
 
@@ -22,6 +22,9 @@ SizeRule = Literal["auto", "reach", "budget"]
 
 # Sizes are believed if their power is at least this, and this many standard errors above 0.
 _LEAST_POWER, _LEAST_ERRORS = 1 / 3, 2.5
+# Rates move the audience if they settle this many parameters' worth of it.
+_BEATS_FLAT, _ADDS_TO_SIZES = 0.3, 2.0
+_AS_FITTED = Scale(1.0, 0.01)
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,11 @@ class Shape:
     theta: Floats
     draws: Floats
     source: Source
+    leeway: Leeway | None = None
     power: tuple[float, float] | None = None
     """The power in `size = c * reach ** power` and its standard error, where it was fitted."""
     teacher: str | None = None
-    """The feature whose rates gave the shape."""
+    """The feature whose rates gave or sharpened the shape."""
 
 
 @dataclass(frozen=True)
@@ -46,22 +50,26 @@ class Shaper:
     audience: Audience | None
     sizes: SizeRule
 
-    def leading(self, values: Floats, followers: dict[str, Floats]) -> Shape:
+    def with_exposure(self, exposure: str, values: dict[str, Floats]) -> dict[str, Shape]:
+        rates = {name: self._rates(values[name], values[exposure]) for name in values if name != exposure}
+        leader = self.alone(values[exposure])
+        if rates:
+            # The commonest count says most. An amount such as spend is set by prices more than by people.
+            name = max(rates, key=lambda n: (is_count(values[n]), np.count_nonzero(values[n]), n))
+            leader = self._taught(leader, name, rates[name])
+        return {exposure: leader} | {name: self._following(own, leader) for name, own in rates.items()}
+
+    def alone(self, values: Floats) -> Shape:
         shape, power = self._from_sizes(values)
         if shape is None and self.audience is not None:
             bends = self._unknown(AUDIENCE_SCALE.typical, _rng(0))
             shape = Shape(self.audience.theta, self.audience.bent(bends), "audience")
-        if shape is None and followers:
-            # The commonest count says most. An amount such as spend is set by prices more than by people.
-            name = max(followers, key=lambda n: (is_count(followers[n]), np.count_nonzero(followers[n]), n))
-            if taught := self._from_rates(followers[name], values):
-                shape = replace(taught, teacher=name)
-        if shape is None:
-            shape = Shape(self._flat(), self._unknown(AUDIENCE_SCALE.typical, _rng(0)), "flat")
+        elif shape is None:
+            leeway = Leeway(basis(self.covers.shape[1]), AUDIENCE_SCALE)
+            shape = Shape(self._flat(), self._unknown(AUDIENCE_SCALE.typical, _rng(0)), "flat", leeway)
         return replace(shape, power=power)
 
-    def following(self, values: Floats, exposure: Floats, leader: Shape) -> Shape:
-        rates = self._rates(values, exposure)
+    def _following(self, rates: evidence.Counts | None, leader: Shape) -> Shape:
         if rates is None:
             return Shape(leader.theta, leader.draws + self._unknown(RATE_SCALE.typical, _rng(1)), "exposure")
         model = Rates(self.covers[rates.ranges], leader.theta)
@@ -100,18 +108,22 @@ class Shaper:
         if not model.power_spread:
             posterior = fit(model, sizes)
         draws = model.theta(posterior.draws(model, _rng(0)))
-        return Shape(model.theta(posterior.beta), draws, "neighbours" if breakdown else "sizes"), power
+        root = basis(self.covers.shape[1]) @ np.transpose(np.linalg.qr(posterior.root[:, model.fixed :], "r"))
+        source: Source = "neighbours" if breakdown else "sizes"
+        return Shape(model.theta(posterior.beta), draws, source, Leeway(root, _AS_FITTED)), power
 
-    def _from_rates(self, values: Floats, exposure: Floats) -> Shape | None:
+    def _taught(self, shape: Shape, name: str, rates: evidence.Counts | None) -> Shape:
         """A range's rate is a mean weighted by the audience, so nested ranges show the weights."""
-        rates = self._rates(values, exposure)
-        if rates is None or self.covers[rates.ranges].sum(0).max() == 1:
-            return None
-        model = Rates(self.covers[rates.ranges], self._flat(), learn_audience=True)
+        if rates is None or shape.leeway is None or self.covers[rates.ranges].sum(0).max() == 1:
+            return shape
+        model = Rates(self.covers[rates.ranges], shape.theta, shape.leeway)
         posterior = fit(model, rates)
-        if posterior.learnt(slice(-self.covers.shape[1], None)) < 0.3:
-            return None
-        return Shape(model.theta(posterior.beta), model.theta(posterior.draws(model, _rng(0))), "rates")
+        flat = shape.source == "flat"
+        if posterior.learnt(slice(-len(shape.theta), None)) < (_BEATS_FLAT if flat else _ADDS_TO_SIZES):
+            return shape
+        draws = model.theta(posterior.draws(model, _rng(0)))
+        source: Source = "rates" if flat else shape.source
+        return Shape(model.theta(posterior.beta), draws, source, power=shape.power, teacher=name)
 
     def _rates(self, values: Floats, exposure: Floats) -> evidence.Counts | None:
         codes = self.codes

@@ -1,6 +1,6 @@
 """Any feature of ads that target overlapping age ranges, by standard band."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
@@ -32,6 +32,7 @@ def standardize(
     method: Method = "smooth",
     sizes: SizeRule = "auto",
     curves: bool = False,
+    progress: Callable[[int, int], object] = lambda done, groups: None,
 ) -> Standardized:
     """Splits each ad's `features` among the `bands` that its age range touches, and sums them.
 
@@ -48,6 +49,7 @@ def standardize(
         method: `smooth`, or `ml` for plain Poisson maximum likelihood.
         sizes: Whether ads' sizes follow their `reach` or their `budget`; `auto` asks the data.
         curves: Fit the curves over age even where every ad lies inside one band.
+        progress: Told how many groups are done, and how many there are.
 
     Here the ads on 18-34 hold as much as one on 18-24 and one on 25-34 together, so sizes follow reach,
     and they are split about 3 to 1:
@@ -86,12 +88,12 @@ def standardize(
     people = {} if audience is None else parse_audience(audience)
     grid = Grid(parse_bands(bands), [*known, *people], max_age)
     covers, rows = np.unique(grid.covers(known), axis=0, return_inverse=True)
-    row_of = {None: len(covers), **dict(zip(known, rows, strict=True))}
-    codes = np.array([row_of[span] for span in ranges], np.intp)[spellings]
+    row_of = dict(zip(known, rows, strict=True))
+    codes = np.array([row_of[span] if span else len(covers) for span in ranges], np.intp)[spellings]
     del spellings
     values = {name: _numbers(table[name], signed=name != exposure) for name in features}
     plan = Plan(grid, covers, exposure, Audience(people, grid) if people else None, method, sizes, curves)
-    groups = list(_fit_groups(plan, table.select(by), codes, values))
+    groups = _fit_groups(plan, table.select(by), codes, values, progress)
     return Standardized(plan, groups, table, codes, by, known)
 
 
@@ -110,7 +112,7 @@ def _ranges(column: pl.Series) -> tuple[Ints, list[AgeRange | None]]:
         try:
             ranges[number] = parse_range(text)
         except ValueError as error:
-            row = (column == text).arg_max()
+            row = (column.to_physical() == number).arg_max()
             raise InputError(f"row {row}: cannot read the age range {text!r}: {error}") from None
     return column.to_physical().fill_null(len(ranges) - 1).to_numpy(), ranges
 
@@ -126,12 +128,20 @@ def _numbers(column: pl.Series, signed: bool) -> Floats:
     return values
 
 
-def _fit_groups(plan: Plan, keys: pl.DataFrame, codes: Ints, values: dict[str, Floats]) -> Iterator[Group]:
+def _fit_groups(
+    plan: Plan,
+    keys: pl.DataFrame,
+    codes: Ints,
+    values: dict[str, Floats],
+    progress: Callable[[int, int], object],
+) -> list[Group]:
     if not keys.width:
-        yield plan.fit((), codes, values)
-        return
+        return [plan.fit((), codes, values)]
     members = keys.with_row_index("<row>").group_by(keys.columns).agg("<row>")
     members = members.sort(pl.col(keys.columns).cast(pl.String), nulls_last=True)
+    groups = []
     for key, listed in zip(members.select(keys.columns).iter_rows(), members["<row>"], strict=True):
         rows = listed.to_numpy()
-        yield plan.fit(key, codes[rows], {name: column[rows] for name, column in values.items()})
+        groups.append(plan.fit(key, codes[rows], {name: column[rows] for name, column in values.items()}))
+        progress(len(groups), len(members))
+    return groups

@@ -1,9 +1,13 @@
 """The result as a table and a few sentences on the terminal."""
 
 import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
+from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -32,6 +36,14 @@ def show(result: Standardized, console: Console, most_groups: int | None = None)
         console.print(
             f"These are the largest {len(groups)} of {len(result.groups):,} groups; the file has all."
         )
+
+
+@contextmanager
+def group_progress() -> Iterator[Callable[[int, int], object]]:
+    """A bar on a terminal, from the first group on: thousands of groups take a minute or more."""
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Fitting groups", visible=False)
+        yield lambda done, groups: bar.update(task, completed=done, total=groups, visible=True)
 
 
 def printable(text: str) -> Text:

@@ -60,7 +60,7 @@ def main(options: Options) -> None:
     from streamproc.ages.grid import parse_bands
     from streamproc.ages.sources import Wanted, read_ads, read_audience
     from streamproc.ages.standardize import standardize
-    from streamproc.ages.terminal import printable, show
+    from streamproc.ages.terminal import group_progress, printable, show
     from streamproc.files.writer import Writer
 
     parse_bands(options.bands)  # A slip here should not wait for a large file to be read.
@@ -91,6 +91,7 @@ def main(options: Options) -> None:
             method=options.method,
             sizes=options.sizes,
             curves=options.plot is not None,
+            progress=stack.enter_context(group_progress()),
         )
         if writer:
             for part in result.per_ad(ads.identity) if options.per_ad else [result.table]:
