@@ -27,8 +27,8 @@ def arguments() -> argparse.Namespace:
     add(
         "cases", nargs="*", metavar="CASE", help=f"default: dense wide. Or all, or any of: {', '.join(CASES)}"
     )
-    add("--contestants", nargs="+", choices=CONTESTANTS, default=LEADERS, metavar="NAME",
-        help=f"default: the first three of {', '.join(CONTESTANTS)}")  # fmt: skip
+    add("--contestants", nargs="*", choices=CONTESTANTS, default=LEADERS, metavar="NAME",
+        help=f"default: the first three of {', '.join(CONTESTANTS)}. With none, it only loads")  # fmt: skip
     add("--records", type=int, default=20_000_000, help="impressions in dense; other loads scale with it")
     add("--seed", type=int, default=1)
     add("--broker", help="a running Kafka, which keeps the loads for next time. Default: a temporary one")

@@ -3,9 +3,13 @@
 import threading
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from streamproc.testing.replay import Inputs
 
 
 class SharedBroker:
@@ -83,3 +87,11 @@ def kafka_broker(pytestconfig: pytest.Config) -> str:
     if problem:
         pytest.fail(problem, pytrace=False)
     return str(address)
+
+
+@pytest.fixture
+def streamproc_inputs(kafka_broker: str, tmp_path: Path) -> "Inputs":
+    """Fresh impressions and events topics, whose `replay()` gives streamproc's rows and dead letters."""
+    from streamproc.testing.replay import Inputs
+
+    return Inputs(kafka_broker, tmp_path)

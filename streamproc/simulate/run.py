@@ -1,0 +1,71 @@
+"""`simulate`: the chosen scenario, placed in time and sent where it was asked for."""
+
+import asyncio
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from streamproc.errors import SettingsError
+from streamproc.files.writer import Writer
+from streamproc.settings.simulation import SimulationSettings
+from streamproc.simulate import scenarios
+from streamproc.simulate.to_files import noting_counts, write_logs
+
+HOURS = {"fleet": 24, "paper": scenarios.PAPER_HOURS, "step": 96}
+EARLIEST = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
+
+
+def buckets_of(settings: SimulationSettings) -> Iterator[pl.DataFrame]:
+    """Each bucket's counts. They never end with `live`."""
+    hours = settings.hours or (0 if settings.live else HOURS[settings.scenario])
+    end = scenarios.START.timestamp() if settings.to_files else time.time()
+    wanted = settings.from_.timestamp() if settings.from_ else end - hours * settings.bucket
+    start = int(wanted // settings.bucket) * settings.bucket
+    if start < EARLIEST:
+        raise SettingsError("the history would start before 2000, where times count as unreadable")
+    if start + hours * settings.bucket > time.time():
+        raise SettingsError("the history would end in the future; give fewer --hours, or an earlier --from")
+    sizes: dict[str, Any] = {"ads": settings.ads, "impressions": settings.volume, "rate": settings.rate}
+    chosen = getattr(scenarios, settings.scenario)
+    scenario = chosen(seed=settings.seed, **{name: size for name, size in sizes.items() if size})
+    frames = scenarios.frames(
+        scenario, start=datetime.fromtimestamp(start, UTC), bucket=timedelta(seconds=settings.bucket)
+    )
+    return frames if settings.live else islice(frames, hours)
+
+
+def simulate(settings: SimulationSettings) -> str:
+    """Returns a line for each thing that was made."""
+    buckets, bucket = buckets_of(settings), timedelta(seconds=settings.bucket)
+    lines = []
+    with ExitStack() as files:
+        writers = {
+            name: files.enter_context(Writer(path, option=f"--{name.replace('_', '-')}"))
+            for name in ("out", "truth", "out_impressions", "out_events")
+            if (path := getattr(settings, name))
+        }
+        for name in writers.keys() & {"out", "truth"}:
+            buckets = noting_counts(buckets, writers[name])
+        if settings.out_impressions:
+            write_logs(buckets, bucket, settings.seed, writers["out_impressions"], writers["out_events"])
+        elif settings.out:
+            deque(buckets, maxlen=0)
+        else:
+            from streamproc.simulate.to_topics import fill
+
+            topics = settings.impressions_topic, settings.events_topic
+            where = f"{' and '.join(topics)} at {settings.broker}"
+            if settings.live:
+                print(f"Sending to {where}. Ctrl-C stops it.", file=sys.stderr)
+            sent = asyncio.run(fill(settings, topics, settings.partitions, buckets, bucket, settings.seed))
+            lines.append(f"Sent {sent:,} records to {where}")
+    return "\n".join(
+        [*lines, *(f"Wrote {writer.rows:,} rows to {writer.path}" for writer in writers.values())]
+    )
