@@ -76,13 +76,10 @@ class Plan:
         covers = self.covers[ranges]
         shapes = self._shapes(Shaper(covers, codes, self.audience, self.sizes), values)
         splits = {
-            name: split(shapes[name], covers, self.grid.bands, totals[name][ranges], counted[name], name)
-            for name in values
+            name: split(shapes[name], covers, self.grid.bands, total[ranges], total[-1], counted[name], name)
+            for name, total in totals.items()
         }
-        bands = {
-            name: (np.r_[s.by_band, totals[name][-1]], np.c_[s.band_draws, np.full(DRAWS, totals[name][-1])])
-            for name, s in splits.items()
-        }
+        bands = {name: (s.by_band, s.band_draws) for name, s in splits.items()}
         years = {name: (s.by_age, s.age_draws) for name, s in splits.items()}
         features = {}
         for name, own in splits.items():

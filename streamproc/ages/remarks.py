@@ -46,7 +46,7 @@ def on_group(plan: Plan, group: Group) -> Iterator[str]:
 
 
 def _source(plan: Plan, group: Group, name: str, feature: Feature) -> str:
-    power = " (power {:.2f} ± {:.2f})".format(*feature.power) if feature.power else ""
+    power = " (power {:.2f} +/- {:.2f})".format(*feature.power) if feature.power else ""
     if plan.sizes == "budget":
         silent = "Ad sizes are taken to follow budgets"
     elif len(group.ranges) == 1:

@@ -19,6 +19,7 @@ class Split:
     shares: Floats
     """One row a range, one column a band."""
     by_band: Floats
+    """For each band, and last for the unknown age."""
     band_draws: Floats
     by_age: Floats
     age_draws: Floats
@@ -28,7 +29,9 @@ class Split:
     """The share of the feature that is expected to be in the wrong band."""
 
 
-def split(shape: Shape, covers: Floats, bands: Floats, totals: Floats, counted: bool, name: str) -> Split:
+def split(
+    shape: Shape, covers: Floats, bands: Floats, totals: Floats, unknown: float, counted: bool, name: str
+) -> Split:
     """A feature that is `counted` falls on its ages one by one, by chance, which widens its intervals."""
     weights, drawn = intensity(shape.theta), intensity(shape.draws)
     masses = (covers * weights) @ bands.T
@@ -47,8 +50,10 @@ def split(shape: Shape, covers: Floats, bands: Floats, totals: Floats, counted: 
     certain, open_to = totals[inside] @ touches[inside], totals[~inside, None] * touches[~inside]
     least, most = certain + np.minimum(open_to, 0).sum(0), certain + np.maximum(open_to, 0).sum(0)
     by_band, band_draws = np.clip(by_band, least, most), np.clip(band_draws, least, most)
+    slack = np.r_[np.minimum(by_band - least, most - by_band), 0]
+    by_band, band_draws = np.r_[by_band, unknown], np.c_[band_draws, np.full(DRAWS, unknown)]
     if counted:
-        by_band = _adding_up(by_band, totals.sum(), slack=np.minimum(by_band - least, most - by_band))
+        by_band = _adding_up(by_band, totals.sum() + unknown, slack)
 
     whole = sizes.sum()
     exact = sizes[inside].sum() / whole if whole else 1.0

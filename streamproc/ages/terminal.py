@@ -48,6 +48,8 @@ def group_progress() -> Iterator[Callable[[int, int], object]]:
 
 def printable(text: str) -> Text:
     """Names from a file may hold markup or control characters, which must not reach the terminal as such."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = text.encode(encoding, "replace").decode(encoding)
     return Text("".join(letter if letter.isprintable() else " " for letter in text))
 
 

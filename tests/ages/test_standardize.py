@@ -89,6 +89,11 @@ def test_a_lone_range_is_spread_evenly_over_the_years_that_it_is_taken_to_have(s
     assert list(split([span], [sum(years)], **options).values()) == pytest.approx(years)
 
 
+def test_parts_add_up_exactly_beside_a_larger_count_of_unknown_age():
+    for unknown in range(100, 140):
+        assert sum(reversed(split([None, "13-32"], [unknown, 3]).values())) == unknown + 3
+
+
 def test_one_range_for_all_ads_is_said_to_tell_nothing():
     result = standardize({"age": ["18+"] * 9_000, "impressions": [1_000] * 9_000}, ["impressions"])
     adults = result.table[1:]
