@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from streamproc.files.cells import CellError
+from streamproc.files.cells import CellError, refuse
 from streamproc.settings.files import DatedFileSettings
 
 DAY_MS = 86_400_000
@@ -156,7 +156,9 @@ class TimeReader:
         if self._zone != "UTC":
             times = self._local(times.cast(pl.Datetime("ms"))).zip_with(parts["zone"].eq_missing(""), times)
         # A spreadsheet shows 1767225600000 as 1.76723E+12, which is hours off.
-        numbers = text.cast(pl.Float64, strict=False).set(text.str.contains(r"^[0-9]\.[0-9]{1,5}e\+"), None)
+        rounded = text.str.contains(r"^[0-9][.,][0-9]{1,5}e\+(09|12)")
+        refuse(rounded, cells, "was rounded by a spreadsheet: export the times in full")
+        numbers = text.cast(pl.Float64, strict=False)
         return times.fill_null(_from_number(numbers, text.cast(pl.Int64, strict=False)))
 
     def _dates(self, dates: pl.Series) -> pl.Series:

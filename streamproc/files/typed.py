@@ -46,7 +46,7 @@ class Columnar:
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         table = self._table.select(self._fields[self.columns[i]].alias(str(i)) for i in wanted)
-        step = 4 * formats.PART_ROWS
+        step = 2 * formats.PART_ROWS
         for start in range(0, self._height, step):
             with self._reading():
                 part = table.slice(start, step).collect()

@@ -17,6 +17,7 @@ from streamproc.errors import InputError
 from streamproc.files.table import LINE, Table
 from streamproc.files.times import TimeReader
 from streamproc.files.typed import JsonLines
+from streamproc.offline.ahead import ahead
 from streamproc.offline.history import History
 from streamproc.offline.progress import Progress
 from streamproc.settings.history import SeedSettings
@@ -43,7 +44,7 @@ def count_log(data: Path | pl.DataFrame, sides: Sequence[Side], history: History
     counted = dict.fromkeys(sides, 0)
     records = outside = rejected = 0
     first_reject = ""
-    for seen, rejects, lines in parts:
+    for seen, rejects, lines in ahead(parts):
         records, rejected = records + len(lines), rejected + len(rejects)
         if rejects and not first_reject:
             first_reject = f"{table.where(lines[min(rejects)])}: {rejects[min(rejects)]}"
@@ -138,11 +139,11 @@ def _texts(cells: pl.Series) -> Column:
 
 
 def _seconds(times: pl.Series, cells: pl.Series) -> Column:
-    """What could not be read goes on as it was written, for the selector to reject by name."""
+    """What could not be read goes on as it was written, for the selector to judge as it would a record's."""
     seconds = times // 1000
     if not times.has_nulls():
         return seconds.to_numpy()
     values: list[Any] = seconds.to_list()
     for row in times.is_null().arg_true():
-        values[row] = None if cells[row] is None else f"{cells[row]!s}?"
+        values[row] = cells[row]
     return values

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from streamproc.estimate.fleet import Estimates
+from streamproc.offline.ahead import ahead
 from streamproc.offline.history import History
 from streamproc.offline.progress import Progress, silent
 from streamproc.offline.spool import Counts
@@ -17,8 +18,8 @@ def rate_rows(
     history: History, estimator: EstimatorSettings, progress: Progress = silent
 ) -> Iterator[pl.DataFrame]:
     """In parts, by bucket and then ad. There is always a part, so that an empty output has its columns."""
-    fleet, empty = history.fleet(estimator), True
-    for counts in history.stretches():
+    fleet, empty = history.fleet(estimator), not len(history.numbers)
+    for counts in ahead(history.stretches()):
         results = [bucket.update(fleet) for bucket in history.buckets_of(counts)]
         published = slice(np.searchsorted(counts.buckets, history.span.start), None)
         columns = [
@@ -26,7 +27,6 @@ def rate_rows(
             for column in zip(*results, strict=True)
         ]
         yield _frame(history, counts.take(published), Estimates(*columns))  # type: ignore[arg-type]
-        empty = False
         progress(
             "Estimating", np.searchsorted(history.numbers, counts.buckets[-1], "right") / len(history.numbers)
         )

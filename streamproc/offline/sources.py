@@ -9,6 +9,7 @@ import polars as pl
 
 from streamproc.errors import InputError, SettingsError
 from streamproc.files.formats import format_of
+from streamproc.offline.ahead import ahead
 from streamproc.offline.counts import CountsFile
 from streamproc.offline.history import History
 from streamproc.offline.progress import Progress, silent
@@ -84,7 +85,7 @@ def _add_counts(history: History, tables: Sequence[Data], progress: Progress) ->
     settings, outputs = history.settings, set()
     for data in tables:
         counts = CountsFile(data, settings, history.span)
-        for rows in counts:
+        for rows in ahead(counts):
             history.add_rows(rows)
             progress(f"Reading {counts.table.name}", counts.table.source.done)
         history.notes += counts.notes

@@ -18,7 +18,7 @@ from streamproc.columns.texts import Rows
 Floats = npt.NDArray[np.float64]
 
 RUN_ROWS = 4_000_000
-STRETCH_ROWS = 500_000
+STRETCH_ROWS = 250_000
 ITEM_BYTES = 8
 
 

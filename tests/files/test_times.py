@@ -52,10 +52,11 @@ def test_what_is_no_time_is_null():
         "7",
         "2026",
         "soon",
-        "1.76985E+12",
         None,
     ]
     assert read(cells) == [None] * len(cells)
+    with pytest.raises(CellError, match="rounded by a spreadsheet"):
+        read(["1.76985E+12"])
 
 
 @pytest.mark.parametrize("cell", ["01/02/2026", "26-01-02"])
