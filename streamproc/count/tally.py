@@ -49,8 +49,10 @@ class Tally:
         cells = Cells(seen.keys, buckets, counts, seen.event_ids)
         inside = (buckets >= self._span.start) & (buckets < self._span.stop)
         wanted = inside if seen.counts is None else inside & (counts > 0)
-        if not wanted.all():
-            cells = cells.take(wanted)
+        self.add_cells(cells if wanted.all() else cells.take(wanted))
+        return len(inside) - int(np.count_nonzero(inside))
+
+    def add_cells(self, cells: Cells) -> None:
         if cells.event_ids is None:
             rows = self._index.rows(cells.keys, cells.buckets)
             self._counts = grown(self._counts, len(self._index))
@@ -58,7 +60,6 @@ class Tally:
         else:
             self._singles.append(cells._replace(keys=cells.keys.packed()))
             self._single_count += len(cells.counts)
-        return len(inside) - int(np.count_nonzero(inside))
 
     def drain(self) -> Iterator[Cells]:
         """Everything added since the last call."""

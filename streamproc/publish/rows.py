@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from streamproc.columns.kernel import Ints
+from streamproc.columns.kernel import Ints, Mask
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates
@@ -27,7 +27,7 @@ def row_frame(
     events: Ints,
     estimates: Estimates,
     late: tuple[Ints, Ints] | None = None,
-    held: bool = False,
+    held: Mask | None = None,
 ) -> pl.DataFrame:
     """The output's columns, in their order, for topics and files alike."""
     late_impressions, late_events = late or (np.zeros_like(events),) * 2
@@ -43,37 +43,41 @@ def row_frame(
         lower=pl.Series(estimates.lower),
         upper=pl.Series(estimates.upper),
         forgetting=pl.lit(None, pl.Float64) if forgetting is None else pl.Series(forgetting),
-        held=pl.lit(held),
+        held=pl.lit(False) if held is None else pl.Series(held),
     )
 
 
 @dataclass(frozen=True)
 class Rows:
-    """One closed bucket. The late counts are part of `impressions` and `events`."""
+    """Closed buckets, in order of time. `counts` and `late` have a line for each input."""
 
     keys: Texts
-    start: int
-    impressions: Ints
-    events: Ints
-    late: tuple[Ints, Ints]
+    starts: Ints
+    counts: Ints
+    late: Ints
     estimates: Estimates
-    held: bool
+    held: Mask
+    seeded: bool = False
+    """From --seed-counts: the output topic does not get them."""
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def as_json(self, rows: slice = slice(None)) -> Texts:
         ids, campaigns = split_keys(self.keys.take(rows))
+        starts = self.starts[rows]
+        is_new = np.diff(starts, prepend=-1) != 0
+        times = pl.Series(list(map(spell_time, starts[is_new].tolist())))
         rate, lower, upper, forgetting = self.estimates
         frame = row_frame(
             ids.to_series(),
             None if campaigns is None else campaigns.to_series(),
-            pl.lit(spell_time(self.start)),
-            self.impressions[rows],
-            self.events[rows],
+            pl.lit(times[0]) if len(times) == 1 else times.gather(np.cumsum(is_new) - 1),
+            self.counts[0, rows],
+            self.counts[1, rows],
             Estimates(rate[rows], lower[rows], upper[rows], None if forgetting is None else forgetting[rows]),
-            (self.late[0][rows], self.late[1][rows]),
-            self.held,
+            (self.late[0, rows], self.late[1, rows]),
+            self.held[rows],
         )
         lines = io.BytesIO()
         frame.write_ndjson(lines)

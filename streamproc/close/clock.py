@@ -1,0 +1,78 @@
+"""What one input partition says about time. It lives in a count task's memory.
+
+- Each Kafka batch casts one vote: the time of its last record, and never later than the wall clock.
+  A batch comes from one producer, so a producer with a wrong clock wins only its share of the votes.
+- The clock is the median of the last 31 votes. A partition with a backlog needs all 31. One that is
+  caught up forgets votes after `idle_after`, and one vote is enough.
+- Without enough votes it says *hold*, or *silent* once it has been caught up for `idle_after` on end.
+- The lag is how old records are when they are read: the median for the last three records, which no
+  single wild one can move. If votes come out of order, it is the median for the votes.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+from itertools import pairwise
+from statistics import median_high, median_low
+
+import msgspec
+
+from streamproc.settings.records import Side
+
+HOLD = -1.0
+VOTES, RECENT = 31, 3
+
+
+class Report(msgspec.Struct, array_like=True):
+    source: int
+    at: float
+    """The wall clock of the task's worker."""
+    caught_up: bool
+    clock: float | None
+    """None if the partition is silent."""
+    lag: float | None
+    newest: tuple[float | None, float | None]
+    """The time of the latest impressions, and of the latest events."""
+
+
+class Clock:
+    def __init__(
+        self, source: int, now: float, *, idle_after: float, grace: float, longest_gap: float
+    ) -> None:
+        self._source, self._idle_after, self._grace, self._longest_gap = (
+            source,
+            idle_after,
+            grace,
+            longest_gap,
+        )
+        # Each entry is when a record was read, and its time.
+        self._votes: deque[tuple[float, float]] = deque(maxlen=VOTES)
+        self._recent: list[deque[tuple[float, float]]] = [deque(maxlen=RECENT) for _ in Side]
+        self._reported = self._watched_since = now
+
+    def hear(self, now: float, side: Side, votes: Iterable[float], last_times: Iterable[float]) -> None:
+        self._votes.extend((now, min(time, now)) for time in votes)
+        self._recent[side].extend((now, min(time, now)) for time in last_times)
+
+    def report(self, now: float, caught_up: bool) -> Report:
+        if not caught_up or now - self._reported > self._longest_gap:
+            self._watched_since = now
+        self._reported = now
+        lag = self._lag()
+        votes = [time for read, time in self._votes if not caught_up or now - read <= self._idle_after]
+        clock: float | None = HOLD
+        if lag is not None and len(votes) >= (1 if caught_up else VOTES):
+            clock = min(median_low(votes), now - lag)
+        elif now - self._watched_since >= self._idle_after:
+            clock = None
+        impressions, events = (
+            median_low(time for _, time in side) if side else None for side in self._recent
+        )
+        return Report(self._source, now, caught_up, clock, lag, (impressions, events))
+
+    def _lag(self) -> float | None:
+        lags = [median_high(read - time for read, time in side) for side in self._recent if side]
+        if not lags:
+            return None
+        if any(earlier[1] - later[1] > self._grace for earlier, later in pairwise(self._votes)):
+            return max(min(lags), median_high(read - time for read, time in self._votes))
+        return min(lags)

@@ -1,0 +1,44 @@
+"""Which of Kafka's errors pass by themselves, and what to tell the user about the others."""
+
+from aiokafka import errors
+
+from streamproc.decode.batches import CorruptFetchError
+from streamproc.errors import BrokerError
+
+KAFKA_TROUBLE = (errors.KafkaError, TimeoutError, ConnectionError, CorruptFetchError)
+
+_ACLS = "`streamproc doctor` lists the ACLs needed"
+_SIZE = "raise the topic's max.message.bytes"
+_LASTING: dict[type[Exception], str] = {
+    errors.TopicAuthorizationFailedError: _ACLS,
+    errors.GroupAuthorizationFailedError: _ACLS,
+    errors.TransactionalIdAuthorizationFailed: _ACLS,
+    errors.ClusterAuthorizationFailedError: _ACLS,
+    errors.MessageSizeTooLargeError: _SIZE,
+    errors.RecordListTooLargeError: _SIZE,
+    errors.InvalidTimestampError: "check this machine's clock",
+    errors.InvalidSessionTimeoutError: "choose a --session-timeout that the brokers allow",
+    errors.InvalidTransactionTimeout: "raise the brokers' transaction.max.timeout.ms",
+    errors.InconsistentGroupProtocolError: "another program uses this group: choose another --app-id",
+    errors.PolicyViolationError: "check the cluster's policy",
+    errors.UnsupportedVersionError: "this broker is too old",
+    errors.IncompatibleBrokerVersion: "this broker is too old",
+    CorruptFetchError: "check the topic with Kafka's own tools",
+}
+
+
+def describe(error: BaseException) -> str:
+    while error.__cause__ and type(error) is errors.KafkaError:
+        error = error.__cause__
+    text = str(error) or "no answer in time" if isinstance(error, TimeoutError) else str(error)
+    name = "" if type(error).__name__ in text else type(error).__name__
+    return " ".join(filter(None, (name, text, *dict.fromkeys(getattr(error, "__notes__", ())))))
+
+
+def lasting(error: BaseException | None) -> BrokerError | None:
+    """An error for the user if trying again cannot help."""
+    while error:
+        if advice := _LASTING.get(type(error)):
+            return BrokerError(f"Kafka refused us: {describe(error)}; {advice}")
+        error = error.__cause__
+    return None

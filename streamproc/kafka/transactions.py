@@ -1,0 +1,102 @@
+"""One task's transactions. Starting one under a task's id fences whoever had the task before."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, TopicPartition
+
+from streamproc.decode.codecs import MAX_BATCH_BYTES
+from streamproc.kafka.private.batch import FramedBatch
+from streamproc.kafka.topics import SMALLEST_MESSAGE_BYTES
+from streamproc.publish.messages import Batches
+
+STEP_SECONDS = 30
+"""How long Kafka may take over any one step. It covers the election of a new leader."""
+
+
+class Transactor:
+    """After any error it must be closed: aiokafka's producer cannot be trusted to go on."""
+
+    def __init__(self, client_options: dict[str, Any], transactional_id: str, longest: float = 120) -> None:
+        self._producer = AIOKafkaProducer(
+            **client_options,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(longest * 1_000),
+            request_timeout_ms=STEP_SECONDS * 500,
+            retry_backoff_ms=50,
+            max_batch_size=SMALLEST_MESSAGE_BYTES,
+            max_request_size=2 * MAX_BATCH_BYTES,
+        )
+        self._sent: list[asyncio.Future[Any]] = []
+
+    async def fence(self) -> None:
+        """Once this returns, the last owner's transaction has been either committed or aborted."""
+        async with asyncio.timeout(STEP_SECONDS):
+            await self._producer.start()
+
+    async def close(self) -> None:
+        await stop_producer(self._producer)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """Commits only if every record was taken. aiokafka alone would commit after a rejected one."""
+        await self._producer.begin_transaction()
+        try:
+            yield
+            await self.flush()
+        except Exception:
+            # Otherwise readers of these topics would wait for the next owner, or for the timeout.
+            await asyncio.gather(asyncio.wait_for(self._abort(), 2), return_exceptions=True)
+            raise
+        async with asyncio.timeout(STEP_SECONDS):
+            await self._producer.commit_transaction()
+
+    async def send(
+        self,
+        topic: str,
+        partition: int | None,
+        key: bytes | None,
+        value: bytes | None,
+        headers: list[tuple[str, bytes]] | None = None,
+    ) -> asyncio.Future[Any]:
+        async with asyncio.timeout(STEP_SECONDS):
+            sent = await self._producer.send(topic, value, key, partition, headers=headers)
+        return self._track(topic, sent)
+
+    async def send_batches(self, batches: Batches) -> None:
+        for topic, partition, framed in batches:
+            async with asyncio.timeout(STEP_SECONDS):
+                sent = await self._producer.send_batch(FramedBatch(framed, True), topic, partition=partition)
+            self._track(topic, sent)
+
+    async def send_offset(self, group: str, topic: str, partition: int, offset: int) -> None:
+        """For those who watch the group's lag. Tasks never read it back."""
+        async with asyncio.timeout(STEP_SECONDS):
+            await self._producer.send_offsets_to_transaction(
+                {TopicPartition(topic, partition): offset}, group
+            )
+
+    async def flush(self) -> None:
+        sent, self._sent = self._sent, []
+        async with asyncio.timeout(STEP_SECONDS):
+            await asyncio.gather(*sent)
+
+    def _track(self, topic: str, sent: asyncio.Future[Any]) -> asyncio.Future[Any]:
+        def name_topic(done: asyncio.Future[Any]) -> None:
+            if not done.cancelled() and (error := done.exception()):
+                error.add_note(f"writing to {topic}")
+
+        sent.add_done_callback(name_topic)
+        self._sent.append(sent)
+        return sent
+
+    async def _abort(self) -> None:
+        await self._producer.abort_transaction()
+
+
+async def stop_producer(producer: AIOKafkaProducer) -> None:
+    """With no broker, `stop` alone would retry its last batches for ever."""
+    await asyncio.wait([asyncio.create_task(producer.stop())], timeout=1)
+    await producer.client.close()

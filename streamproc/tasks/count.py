@@ -1,0 +1,216 @@
+"""The first stage: one input partition's records, summed by ad and bucket.
+
+Offsets always stand in this order: committed <= accepted <= read. Records between the last two are in
+doubt (see `DeadShare`). A checkpoint covers exactly the records between the first two, each of which
+is in its counts, is one of its dead letters, or is tallied as skipped.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.close.clock import RECENT, VOTES, Clock, Report
+from streamproc.columns.kernel import Ints
+from streamproc.count.dead_share import DeadShare
+from streamproc.count.shards import grouped
+from streamproc.count.tally import Cells, Tally
+from streamproc.decode.batches import BadBatch, Chunk, Records, read_records
+from streamproc.decode.decoder import Decoded, Decoder
+from streamproc.settings.records import Side
+from streamproc.settings.worker import WorkerSettings
+from streamproc.tasks.messages import Counts, Part, Position, Total, chained, parts_by_shard
+from streamproc.tasks.plan import ALL_TIME, Plan
+
+MAX_CELLS = 1 << 19
+MAX_LETTER_BYTES = 16 << 20
+
+
+class Letter(NamedTuple):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    reason: str
+
+
+class Checkpoint(NamedTuple):
+    position: Position
+    messages: list[tuple[int, bytes]]
+    """For the counts topic, each with its shard."""
+    letters: list[Letter]
+    outcomes: Counter[str]
+
+
+class _Piece(NamedTuple):
+    offsets: Ints
+    batch_ends: Ints
+    decoded: Decoded
+    letters: list[Letter]
+    now: float
+
+
+class CountTask:
+    def __init__(
+        self,
+        settings: WorkerSettings,
+        plan: Plan,
+        source: int,
+        decoder: Decoder,
+        position: Position | None,
+        now: float,
+    ) -> None:
+        self._settings, self._plan, self.source, self._decoder = settings, plan, source, decoder
+        self.committed = position.next if position else None
+        self.read = self._accepted = position.next if position else plan.starts.get(source, 0)
+        self.end = ALL_TIME if plan.ends is None else plan.ends.get(source, 0)
+        # A replay leaves alone a partition that was added after it began.
+        self.done = bool(position and position.done) or (plan.is_replay and source not in plan.starts)
+        span = range(plan.first_bucket, plan.stop_bucket)
+        self._tallies = {side: Tally(settings.bucket, span) for side in Side}
+        self._dead_share = DeadShare(settings.max_dead_share)
+        self._doubtful: list[_Piece] = []
+        self._letters: list[Letter] = []
+        self._letter_bytes = 0
+        self._outcomes: Counter[str] = Counter()
+        self._clock = Clock(
+            source,
+            now,
+            idle_after=settings.idle_after,
+            grace=settings.grace,
+            longest_gap=max(5, 2.5 * settings.checkpoint_interval),
+        )
+
+    @property
+    def stopped_by(self) -> Letter | None:
+        """The first record of a bad run that is past the limit."""
+        if not self._dead_share.exceeded:
+            return None
+        return next(x for piece in self._doubtful for x in piece.letters if x.offset >= self._accepted)
+
+    @property
+    def wants_input(self) -> bool:
+        return self.read < self.end and not self._dead_share.exceeded
+
+    @property
+    def has_news(self) -> bool:
+        return not self.done and (self._accepted != self.committed or self._accepted >= self.end)
+
+    @property
+    def is_full(self) -> bool:
+        return sum(map(len, self._tallies.values())) > MAX_CELLS or self._letter_bytes > MAX_LETTER_BYTES
+
+    def add(self, chunk: Chunk, now: float) -> None:
+        """Count a chunk from `read` on. It stops early when full: checkpoint, and pass the chunk again."""
+        for piece in read_records(chunk, self.read, self.end):
+            if isinstance(piece, BadBatch):
+                self._add_bad_batch(piece, now)
+            else:
+                self._add_records(piece, now)
+            self._accept()
+            if self.is_full or not self.wants_input:
+                return
+        self.skip_to(chunk.next)
+
+    def skip_to(self, offset: int) -> None:
+        self.read = max(self.read, min(offset, self.end))
+        self._accept()
+
+    def report(self, now: float, end_offset: int | None) -> Report:
+        """`end_offset` is the partition's high watermark, if a recent fetch has shown it."""
+        return self._clock.report(now, end_offset is not None and self._accepted >= end_offset)
+
+    def settle(self, now: float) -> None:
+        self._dead_share.settle(now, at_end=self.read >= self.end)
+        self._accept()
+
+    def checkpoint(self, message_bytes: int) -> Checkpoint:
+        """What to commit. The task counts it as committed: drop the task if that fails."""
+        finished = self._accepted >= self.end
+        shards = self._settings.shards
+        parts: list[list[Part]] = [[] for _ in range(shards)]
+        totals: list[Total] = []
+        for side, cells in self.drain():
+            for shard, part in parts_by_shard(cells, side, shards, message_bytes):
+                parts[shard].append(part)
+            if not self._plan.is_replay:
+                # A pre-aggregated record is one sign of life, however many it stands for.
+                weights = cells.counts.clip(max=1) if self._settings.fields(side).count else cells.counts
+                totals += [Total(b, side, int(weights[rows].sum())) for b, rows in grouped(cells.buckets)]
+        last = Counts(self.source, self.committed, self._accepted, finished, [], [])
+        messages = [
+            (shard, message)
+            for shard in range(shards)
+            for message in chained(last, (*parts[shard], *totals), message_bytes)
+        ]
+        self.committed, self.done = self._accepted, finished
+        return Checkpoint(Position(self._accepted, done=finished), messages, *self.drain_letters())
+
+    def drain(self) -> Iterator[tuple[Side, Cells]]:
+        return ((side, cells) for side, tally in self._tallies.items() for cells in tally.drain())
+
+    def drain_letters(self) -> tuple[list[Letter], Counter[str]]:
+        """The dead letters since the last call, and how many records met each outcome."""
+        drained = self._letters, self._outcomes
+        self._letters, self._outcomes, self._letter_bytes = [], Counter(), 0
+        return drained
+
+    def _add_records(self, records: Records, now: float) -> None:
+        # A replay judges "a day ahead" by its start, so that resuming it changes nothing.
+        today = self._plan.created if self._plan.is_replay else now
+        decoded = self._decoder.decode(records.values, today, records.keys, records.timestamps)
+        places = sorted(decoded.rejects)
+        letters = [
+            Letter(int(records.offsets[i]), records.keys[i], records.values[i], decoded.rejects[i])
+            for i in places
+        ]
+        dead = ((place, letter.offset, 1) for place, letter in zip(places, letters, strict=True))
+        self._dead_share.note(now, len(records.offsets), dead)
+        self._doubtful.append(_Piece(records.offsets, records.batch_ends, decoded, letters, now))
+        self.read = int(records.offsets[-1]) + 1
+
+    def _add_bad_batch(self, batch: BadBatch, now: float) -> None:
+        offset, size = max(batch.offset, self.read), max(batch.records, 1)
+        self._dead_share.note(now, size, [(0, offset, size)])
+        nothing = Decoded({}, {}, np.zeros(0, np.int64))
+        letters = [Letter(offset, None, batch.body, batch.reason)]
+        self._doubtful.append(_Piece(np.array([offset]), np.array([batch.next]), nothing, letters, now))
+        self.read = min(batch.next, self.end)
+
+    def _accept(self) -> None:
+        doubt_from = self._dead_share.doubt_from
+        start, stop = self._accepted, self.read if doubt_from is None else doubt_from
+        if start < stop:
+            for piece in self._doubtful:
+                self._count(piece, start, stop)
+            self._doubtful = [piece for piece in self._doubtful if piece.offsets[-1] >= stop]
+            self._accepted = stop
+
+    def _count(self, piece: _Piece, start: int, stop: int) -> None:
+        first, last = np.searchsorted(piece.offsets, (start, stop)).tolist()
+        letters = [letter for letter in piece.letters if start <= letter.offset < stop]
+        self._letters += letters
+        self._letter_bytes += sum(
+            len(letter.value or b"") + len(letter.key or b"") + 300 for letter in letters
+        )
+        counted = np.zeros(len(piece.offsets), np.bool_)
+        outside = 0
+        for side, every in piece.decoded.seen.items():
+            seen = every.take(slice(*np.searchsorted(every.places, (first, last))))
+            if len(seen.places):
+                outside = max(outside, self._tallies[side].add(seen))
+                counted[seen.places] = True
+                lasts = np.searchsorted(
+                    seen.places, np.searchsorted(piece.offsets, piece.batch_ends[-VOTES - 1 :])
+                )
+                votes = seen.times[np.unique(lasts[lasts > 0]) - 1]
+                self._clock.hear(piece.now, side, votes.tolist(), seen.times[-RECENT:].tolist())
+        good = int(np.count_nonzero(counted))
+        tombstones = int(np.diff(np.searchsorted(piece.decoded.tombstones, (first, last)))[0])
+        self._outcomes.update(
+            counted=good - outside,
+            outside=outside,
+            dead=len(letters),
+            tombstone=tombstones,
+            filtered=last - first - good - tombstones - len(letters),
+        )

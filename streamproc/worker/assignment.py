@@ -1,0 +1,91 @@
+"""The tasks that a worker holds from one rebalance to the next."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from streamproc.decode.decoder import Decoder
+from streamproc.errors import StateError
+from streamproc.kafka.private.reader import Partition
+from streamproc.kafka.private.store import PageStore
+from streamproc.kafka.transactions import Transactor
+from streamproc.tasks.count import CountTask
+from streamproc.tasks.messages import Position, source_of
+from streamproc.tasks.pages import DamagedStateError
+from streamproc.tasks.plan import inputs
+from streamproc.tasks.shard import ShardTask
+from streamproc.worker.control import Control, task_name
+from streamproc.worker.counting import CountRunner
+from streamproc.worker.estimating import ShardRunner
+from streamproc.worker.runner import Context, Runner
+
+HANDOVER_SECONDS = 5
+
+
+class Assignment:
+    def __init__(self, context: Context, partitions: Iterable[Partition]) -> None:
+        self._context, job = context, context.job
+        self._transactors = {
+            partition: Transactor(job.client_options, job.names.transactional_id(task_name(partition)))
+            for partition in partitions
+            if partition[0] != job.names.changelog
+        }
+        self.fencing = asyncio.gather(*(transactor.fence() for transactor in self._transactors.values()))
+        self.counting: dict[Partition, CountRunner] = {}
+        self.shards: dict[Partition, ShardRunner] = {}
+        self.is_open = False
+
+    @property
+    def runners(self) -> dict[Partition, Runner]:
+        return {**self.counting, **self.shards}
+
+    async def open(self, control: Control, store: PageStore) -> None:
+        """Call it when the table has been restored."""
+        await self.fencing
+        context, positions = self._context, await control.positions(wait=True)
+        settings, topics = context.job.settings, inputs(context.job.settings)
+        decoders = {topic: Decoder(fields, context.job.formats) for topic, fields in topics.items()}
+        damaged: dict[int, StateError] = {}
+        for partition, transactor in sorted(self._transactors.items()):
+            (topic, number), position = partition, positions.get(task_name(partition))
+            if topic in topics:
+                source = source_of(list(topics).index(topic), number)
+                task = CountTask(settings, context.setup.plan, source, decoders[topic], position, time.time())
+                self.counting[partition] = CountRunner(context, partition, transactor, task)
+                continue
+            try:
+                self.shards[partition] = await context.compute(self._open_shard, partition, position, store)
+            except DamagedStateError as error:
+                damaged[number] = error
+        if damaged:
+            raise DamagedShardsError(damaged)
+        for runner in self.runners.values():
+            runner.seek()
+        self.is_open = True
+
+    def _open_shard(self, partition: Partition, position: Position | None, store: PageStore) -> ShardRunner:
+        job, (plan, destinations) = self._context.job, self._context.setup
+        table = store.partition(partition[1])
+        task = ShardTask(job.settings, plan, table, position, destinations[job.names.changelog].batch_bytes)
+        return ShardRunner(self._context, partition, self._transactors[partition], task, table)
+
+    async def close(self) -> None:
+        """Lets commits in progress finish, and drops the rest. Raises if one of them takes too long."""
+        self.is_open = False
+        self.fencing.cancel()
+        runners = self.runners.values()
+        for runner in runners:
+            runner.ended = True
+        try:
+            async with asyncio.timeout(HANDOVER_SECONDS):
+                for runner in runners:
+                    async with runner.lock:
+                        pass
+        finally:
+            await asyncio.gather(*(transactor.close() for transactor in self._transactors.values()))
+
+
+class DamagedShardsError(DamagedStateError):
+    def __init__(self, shards: dict[int, StateError]) -> None:
+        super().__init__("; ".join(f"shard {number}: {error}" for number, error in shards.items()))
+        self.shards = set(shards)

@@ -1,0 +1,123 @@
+"""Looks at the inputs, and makes a new app's plan. It writes nothing."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterable
+from contextlib import aclosing
+from statistics import median_high
+
+import numpy as np
+
+from streamproc.decode.batches import Records, read_records
+from streamproc.decode.decoder import Decoded, Decoder, Formats, TryLater
+from streamproc.errors import InputError, SettingsError
+from streamproc.kafka.private.reader import Partition, Reader
+from streamproc.kafka.topics import Admin
+from streamproc.offline.history import span_of
+from streamproc.publish.rows import spell_time
+from streamproc.settings.worker import WorkerSettings
+from streamproc.tasks.messages import source_of
+from streamproc.tasks.plan import Plan, fixed_settings, inputs
+
+log = logging.getLogger(__name__)
+SAMPLE, FEWEST_TO_JUDGE = 200, 5
+
+
+def sources(settings: WorkerSettings, widths: dict[str, int]) -> dict[Partition, int]:
+    return {
+        (topic, partition): source_of(number, partition)
+        for number, topic in enumerate(inputs(settings))
+        for partition in range(widths[topic])
+    }
+
+
+async def sample(reader: Reader, partition: Partition, start: int, stop: int) -> Records | None:
+    """The first records from `start` on."""
+    async with aclosing(reader.read(partition, start, stop)) as chunks:  # type: ignore[type-var]
+        async for chunk in chunks:
+            for records in read_records(chunk, start, stop):
+                if isinstance(records, Records):
+                    return records.take(slice(SAMPLE))
+    return None
+
+
+async def make_plan(
+    settings: WorkerSettings,
+    replay: bool,
+    formats: Formats,
+    admin: Admin,
+    reader: Reader,
+    widths: dict[str, int],
+) -> Plan:
+    now, numbers = time.time(), sources(settings, widths)
+    starts, ends = await reader.offsets(numbers, "start"), await reader.offsets(numbers, "stable")
+    whole_from = 0.0
+    for topic, fields in inputs(settings).items():
+        decoder, samples = Decoder(fields, formats), dict[Partition, Decoded]()
+        own = [partition for partition in numbers if partition[0] == topic]
+        for partition in own:
+            if records := await sample(reader, partition, starts[partition], ends[partition]):
+                try:
+                    samples[partition] = decoder.decode(records.values, now, records.keys, records.timestamps)
+                except TryLater as error:
+                    raise TimeoutError(str(error)) from None
+        if settings.max_dead_share < 1:
+            _refuse_if_unreadable(topic, samples.values())
+        if trimmed := [partition for partition in own if starts[partition] > 0]:
+            firsts = [first for p in trimmed if p in samples and (first := _first_time(samples[p]))]
+            whole_from = max(whole_from, *firsts or [await _retained_from(admin, topic, now)])
+    return Plan(
+        instance=uuid.uuid4().hex,
+        created=now,
+        settings=fixed_settings(settings, replay),
+        output_topic=settings.output_topic,
+        first_bucket=_first_bucket(settings, whole_from),
+        stop_bucket=span_of(settings, settings.bucket).stop,
+        starts={numbers[partition]: offset for partition, offset in starts.items()},
+        ends={numbers[partition]: offset for partition, offset in ends.items()} if replay else None,
+    )
+
+
+def _refuse_if_unreadable(topic: str, samples: Iterable[Decoded]) -> None:
+    """A wrong field name in a small topic would stay under the limit on dead letters, and give rates of 0."""
+    samples = list(samples)
+    reasons = [reason for decoded in samples for reason in decoded.rejects.values()]
+    if len(reasons) >= FEWEST_TO_JUDGE and not any(
+        len(seen.times) for d in samples for seen in d.seen.values()
+    ):
+        raise InputError(
+            f"none of the first {len(reasons)} records of {topic} can be read ({reasons[0]}): check --ad-field "
+            "and --time-field, or pass --max-dead-share 1 to make them dead letters"
+        )
+
+
+def _first_time(decoded: Decoded) -> float | None:
+    """The first record's, unless it looks wild beside the next two."""
+    times = np.concatenate([seen.times[:3] for seen in decoded.seen.values()]).tolist()[:3]
+    if not times:
+        return None
+    in_step = len(times) < 3 or abs(times[1] - times[0]) <= 86_400 + 10 * abs(times[2] - times[1])
+    return float(times[0] if in_step and times[0] == min(times) else median_high(times))
+
+
+async def _retained_from(admin: Admin, topic: str, now: float) -> float:
+    """For a topic that has no record left to tell."""
+    retention = int((await admin.configs([topic]))[topic].get("retention.ms", -1))
+    return now - max(retention, 0) / 1_000
+
+
+def _first_bucket(settings: WorkerSettings, whole_from: float) -> int:
+    asked = max(span_of(settings, settings.bucket).start, 0)
+    whole = int(whole_from // settings.bucket) + 1 if whole_from else 0
+    if whole <= asked:
+        return asked
+    start = spell_time(whole * settings.bucket)
+    if settings.seed_counts:
+        raise SettingsError(
+            f"the inputs are whole only from {start}: set --from to that or later, with a seed up to it"
+        )
+    log.warning(
+        "Retention has trimmed the inputs, so rows start at %s, the first bucket that both hold whole", start
+    )
+    return whole
