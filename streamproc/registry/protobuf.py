@@ -23,6 +23,7 @@ from streamproc.registry.protobuf_fields import FieldReader
 
 _ITEM_TAG = 0x0A  # Field 1, with a length.
 _LENGTH_BYTES = 4
+_BLOCK = 256  # Holding many more messages at once wakes the garbage collector, at several times the cost.
 _ROOT = "streamproc/schema.proto"
 # The registry has these built in, and so does not list them as references. We read nothing of either.
 _CONFLUENT = {
@@ -88,8 +89,8 @@ class _Messages:
 
     def __init__(self, items: Any, paths: Sequence[str], malformed: str) -> None:
         self._items, self._malformed = items, malformed
-        self._blank = items().items.add()
-        self._fields = {path: FieldReader(self._blank.DESCRIPTOR, path) for path in paths}
+        message = items.DESCRIPTOR.fields[0].message_type
+        self._fields = {path: FieldReader(message, path) for path in paths}
 
     def read(self, bodies: Texts) -> Read:
         # The end of each header becomes the item's length, as a padded varint, and the next tag follows it.
@@ -99,26 +100,20 @@ class _Messages:
             more = 0x80 if place + 1 < _LENGTH_BYTES else 0
             data[items.starts + 1 + place] = (bodies.lengths >> 7 * place) & 0x7F | more
         edges = np.append(items.starts, len(data))
-        messages: list[Any] = []
+        columns: dict[str, list[Any]] = {path: [] for path in self._fields}
         rejects: Rejects = {}
-
-        def parse(first: int, stop: int) -> None:
+        blocks = [(first, min(first + _BLOCK, len(bodies))) for first in range(0, len(bodies), _BLOCK)][::-1]
+        while blocks:
+            first, stop = blocks.pop()
             try:
-                messages.extend(self._items.FromString(data[edges[first] : edges[stop]].tobytes()).items[:])
+                messages = self._items.FromString(data[edges[first] : edges[stop]].tobytes()).items[:]
             except DecodeError:
-                if stop - first == 1:
-                    rejects[first] = self._malformed
-                    messages.append(self._blank)
-                else:
-                    parse(first, (first + stop) // 2)
-                    parse((first + stop) // 2, stop)
-
-        for first in range(0, len(bodies), 256):
-            parse(first, min(first + 256, len(bodies)))
-        columns = {path: field.column(messages) for path, field in self._fields.items()}
-        for row in rejects:
-            for column in columns.values():
-                column[row] = None
+                if stop - first > 1:
+                    blocks += [((first + stop) // 2, stop), (first, (first + stop) // 2)]
+                    continue
+                messages, rejects[first] = [], self._malformed
+            for path, field in self._fields.items():
+                columns[path] += field.column(messages) if messages else [None]
         return columns, rejects
 
 
