@@ -141,7 +141,7 @@ def _piece(
 
 
 @inlined
-def _varint(data: Bytes, position: int, end: int) -> tuple[int, int]:
+def varint(data: Bytes, position: int, end: int) -> tuple[int, int]:
     """The number and the position after it, which lies past `end` if it is cut or too long."""
     number, shift = at(0), 0
     while position < end and shift < 64:
@@ -160,16 +160,16 @@ def _find_records(data: Bytes, table: Ints, found: Ints) -> int:
     for batch in range(table.shape[1]):
         batch_end, base, previous = position + table[5, batch], table[0, batch], -1
         for _ in range(table[2, batch]):
-            length, position = _varint(data, position, batch_end)
+            length, position = varint(data, position, batch_end)
             if not 0 < length <= batch_end - position:
                 return batch
             end = position + length
-            time_delta, position = _varint(data, position + 1, end)
-            offset_delta, position = _varint(data, position, end)
+            time_delta, position = varint(data, position + 1, end)
+            offset_delta, position = varint(data, position, end)
             if not previous < offset_delta < table[1, batch] - base:
                 return batch
             for column in (2, 4):
-                length, position = _varint(data, position, end)
+                length, position = varint(data, position, end)
                 if position > end or not -1 <= length < end - position:
                     return batch
                 found[column, at(row)], found[column + 1, at(row)] = position, position + length

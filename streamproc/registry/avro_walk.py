@@ -12,7 +12,7 @@ import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, at, kernel
 from streamproc.columns.texts import Texts
-from streamproc.decode.batches import _varint as varint
+from streamproc.decode.batches import varint
 from streamproc.decode.json_values import MAX_DEPTH
 
 # A step is an operation and two numbers.
