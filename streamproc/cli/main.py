@@ -1,6 +1,7 @@
 """The entry point. It imports only the command that was asked for, so that `--help` is quick."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -54,6 +55,8 @@ def dispatch(arguments: Sequence[str]) -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     # No command has matrices large enough to gain from BLAS threads, which spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage. Collecting as often as usual doubles the start-up.
+    gc.set_threshold(100_000)
     try:
         dispatch(sys.argv[1:] if arguments is None else arguments)
     except StreamprocError as error:
@@ -67,3 +70,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except OSError as error:
         print(f"streamproc: {error}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        if arguments is None:
+            gc.freeze()  # The process is ending, so the collections at exit would be wasted.
