@@ -5,10 +5,11 @@ from typing import Self
 
 from pydantic import model_validator
 
+from streamproc.settings.web import WebSettings
 from streamproc.settings.worker import WorkerSettings
 
 
-class Options(WorkerSettings):
+class Options(WorkerSettings, WebSettings):
     @model_validator(mode="after")
     def _has_no_end(self) -> Self:
         if self.until:
@@ -19,8 +20,19 @@ class Options(WorkerSettings):
 def main(options: Options) -> None:
     # Blocks of rows are too small to share among threads, which would only spin.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    from streamproc.web.address import listen
+
+    # Before the slow imports, so that a port in use is refused at once.
+    listener = None if options.web_port is None else listen(options)
     from streamproc.worker.logs import start_logging
     from streamproc.worker.worker import Worker
 
     start_logging(options)
-    Worker(options, replay=False).run()
+    worker = Worker(options, replay=False, url=listener.url if listener else None)
+    if listener:
+        from streamproc.web.server import serving
+
+        with serving(listener, worker.status, options):
+            worker.run()
+    else:
+        worker.run()
