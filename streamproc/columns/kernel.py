@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import numpy.typing as npt
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 Bytes = npt.NDArray[np.uint8]
@@ -16,9 +18,22 @@ Mask = npt.NDArray[np.bool_]
 at = np.uint64
 
 
+class _Cache(FunctionCache):
+    """numba loads its whole compiler before it looks in its cache, which takes a third of a second.
+
+    Compiled code needs only the runtime. These are private names, so numba's version is bounded.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+
 def kernel(function: F) -> F:
     """Compile on first use, keep the result on disk, and release the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True)(function))
+    compiled = numba.njit(nogil=True)(function)
+    compiled._cache = _Cache(function)
+    return cast(F, compiled)
 
 
 def inlined(function: F) -> F:

@@ -8,7 +8,14 @@ import sys
 import time
 import uuid
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from streamproc.local.tether import Tethered
@@ -72,12 +79,17 @@ class App:
             key.partition: answer.result().offset for key, answer in self.admin.list_offsets(asked).items()
         }
 
+    def committed(self, topic):
+        """How many of a topic's offsets the app's group has committed."""
+        asked = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.id)])
+        return sum(found.offset for found in asked[self.id].result().topic_partitions if found.topic == topic)
+
     def producer(self, **config):
         settings = {key.replace("_", "."): value for key, value in config.items()}
         return Producer(self.client | {"enable.idempotence": True} | settings)
 
     def produce(self, topic, records, **config):
-        """Each is a value, sent unkeyed to the partitions in turn, or a dict of `Producer.produce`'s arguments."""
+        """Each is a value, sent unkeyed to the partitions in turn, or a dict of arguments to `produce`."""
         producer, failures = self.producer(**config), []
         for number, record in enumerate(records):
             arguments = (
