@@ -22,7 +22,6 @@ from benchmarks.race import check, oracles
 from benchmarks.race.cases import Case
 from benchmarks.race.loads import Loaded
 from benchmarks.race.topics import Cluster
-from streamproc.local.broker import free_ports
 from streamproc.local.tether import Tethered
 
 HERE = Path(__file__).parent
@@ -74,11 +73,10 @@ def build_streamproc() -> None:
 def command(name: str, case: Case, broker: str, prefix: str, app: str, state: Path, cache: Path) -> list[str]:
     if name == "streamproc":
         build_streamproc()
-        web = ["--web-port", str(next(free_ports()))] if case.command == "run" else []
         return [
             *STREAMPROC, case.command, "--broker", broker, "--app-id", app, "--data-dir", str(state),
             "--impressions-topic", f"{prefix}-impressions", "--events-topic", f"{prefix}-events",
-            "--output-topic", f"{app}-out", *web, *case.options,
+            "--output-topic", f"{app}-out", *case.options,
         ]  # fmt: skip
     engine, _, variant = name.partition("-")
     folder, main = ENGINES[engine]

@@ -18,9 +18,9 @@ class ScenarioSettings(Settings, title="Scenario"):
     hours: int | None = Field(None, ge=0, le=1_000_000)
     """Hours of history. Default: 24 in fleet, 672 in paper, 96 in step, and 0 with --live."""
     volume: float | None = Field(None, ge=1, le=1e15)
-    """Impressions an hour, of all ads together. Default: 100000 in fleet, 10000 in step."""
+    """Impressions an hour, of all ads together. Default: 100000 in fleet, 5000 in step."""
     rate: float | None = Field(None, gt=0, le=1)
-    """A typical ad's rate. Default: 0.005 in fleet, 0.002 in step."""
+    """A typical ad's rate. Default: 0.005 in fleet, 0.001 in step."""
     bucket: WholeDuration = Field(3_600, ge=1, le=366 * 86_400)
     """The time that an hour of the scenario takes. Give the worker the same."""
     from_: Moment | None = Field(None, validation_alias="streamproc_from")

@@ -49,7 +49,7 @@ def paper(ads: int = 1, *, seed: int = 0, rates: tuple[float, float] = (1e-5, 5e
 
 
 def step(
-    ads: int = 4, *, seed: int = 0, impressions: float = 10_000, rate: float = 0.002, every: int = 48
+    ads: int = 4, *, seed: int = 0, impressions: float = 5_000, rate: float = 0.001, every: int = 48
 ) -> Scenario:
     """Steady ads, each busier than the next, and one change: ad 0 moves between `rate` and four times it.
 

@@ -5,19 +5,20 @@ import io
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from streamproc.columns.texts import Texts
 from streamproc.count.shards import grouped, partitions_of
 from streamproc.errors import BrokerError, SettingsError
 from streamproc.kafka.connection import check_connection, client_options
+from streamproc.kafka.failures import KAFKA_TROUBLE, describe
 from streamproc.kafka.sending import send_columns
+from streamproc.kafka.topics import Admin, Topic
 from streamproc.settings.connection import ConnectionSettings
 from streamproc.simulate.records import PART_RECORDS, both_inputs, records
 
@@ -48,8 +49,8 @@ async def fill(
                 for topic, rows in zip(topics, both_inputs(part), strict=True):
                     await asyncio.wait_for(_send(producer, topic, rows), PATIENCE_SECONDS)
                     sent += len(rows)
-    except (errors.KafkaError, TimeoutError) as error:
-        cause = str(error) or "the broker has stopped answering"
+    except KAFKA_TROUBLE as error:
+        cause = describe(error)
         raise BrokerError(f"cannot fill {' and '.join(topics)} at {connection.broker}: {cause}") from None
     return sent
 
@@ -67,18 +68,9 @@ async def _producer(connection: ConnectionSettings) -> AsyncIterator[AIOKafkaPro
 
 
 async def create_missing(connection: ConnectionSettings, topics: Sequence[str], partitions: int) -> None:
-    admin = AIOKafkaAdminClient(**client_options(connection))
-    async with AsyncExitStack() as cleanup:
-        cleanup.push_async_callback(admin.close)
-        await admin.start()
-        if missing := set(topics) - set(await admin.list_topics()):
-            replicas = min(len((await admin.describe_cluster())["brokers"]), 3)
-            answer = await admin.create_topics([NewTopic(name, partitions, replicas) for name in missing])
-            for _, code, *message in answer.topic_errors:
-                if code not in (0, errors.TopicAlreadyExistsError.errno):
-                    raise errors.for_code(code)(*message)
-            while not missing <= set(await admin.list_topics()):
-                await asyncio.sleep(0.05)
+    async with Admin(client_options(connection)) as admin:
+        if missing := set(topics) - (await admin.widths()).keys():
+            await admin.create([Topic(name, partitions, False, {}, {}) for name in missing], replicas=None)
 
 
 async def _refuse_real_traffic(connection: ConnectionSettings, topics: Sequence[str]) -> None:
