@@ -67,7 +67,7 @@ def build(folder: str, cache: Path) -> str:
 def build_streamproc() -> None:
     """Compiles bytecode and kernels, as the image's build does. The peers' compiler is not timed either."""
     compileall.compile_dir(Path(streamproc.__file__).parent, quiet=1)
-    subprocess.run([sys.executable, "-m", "streamproc.worker.warm"], check=False)
+    subprocess.run([sys.executable, "-m", "streamproc.worker.warm"], check=True)
 
 
 def command(name: str, case: Case, broker: str, prefix: str, app: str, state: Path, cache: Path) -> list[str]:
