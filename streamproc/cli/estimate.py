@@ -14,6 +14,7 @@ class Options(HistorySettings, EstimatorSettings):
 
 
 def main(options: Options) -> None:
+    from streamproc.files.notes import counted
     from streamproc.files.writer import Writer
     from streamproc.offline.progress import shown
     from streamproc.offline.rates import rate_rows
@@ -26,4 +27,6 @@ def main(options: Options) -> None:
     ):
         for part in rate_rows(history, options, progress):
             writer.write(part)
-    print(*history.notes, f"Wrote {writer.rows:,} rows to {options.out}", sep="\n", file=sys.stderr)
+    print(
+        *history.notes, f"Wrote {counted(writer.rows, 'row{s}')} to {options.out}", sep="\n", file=sys.stderr
+    )

@@ -19,6 +19,7 @@ from streamproc.errors import InputError
 from streamproc.files import formats
 from streamproc.files.formats import LINE, SAMPLE_ROWS, detect_encoding, open_text
 from streamproc.files.header import find_header, tidy
+from streamproc.files.notes import counted
 
 DELIMITERS = ",;\t|"
 QUOTE, NEWLINE, RETURN = b'"\n\r'
@@ -54,7 +55,7 @@ class Delimited:
         self.sample: Sequence[Sequence[str]] = rows[header.row + 1 :]
         self._skip = ends[header.row + 1]
         if titles := sum(any(map(str.strip, row)) for row in rows[: header.row]):
-            self.notes.append(f"left out {titles} title row{'s' * (titles > 1)} above the header")
+            self.notes.append(f"left out {counted(titles, 'title row{s}')} above the header")
         if encoding is None and self.encoding == "cp1252":
             self.notes.append("read as Windows-1252; give --encoding if names look wrong")
 

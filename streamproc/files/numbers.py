@@ -12,7 +12,8 @@ import polars as pl
 from streamproc.files.cells import refuse
 from streamproc.files.text import BLANKS
 
-MISSING = [*BLANKS, "na", "n/a", "nan", "null", "none", "\\n"]
+# An outer join leaves NULL where there was nothing to count. NaN and N/A are unknown, which is not 0.
+MISSING = [*BLANKS, "null", "none", "\\n"]
 _OTHER = {".": ",", ",": "."}
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|BRL)"
 _EXPONENT = r"^[+-]?[0-9]+(?:[.,][0-9]+)?[eE][+-]?[0-9]+$"
@@ -36,9 +37,13 @@ def decimal_shown(rows: Iterable[Sequence[str]]) -> str | None:
 
 
 class NumberReader:
-    """Reads one column, part after part, and holds every part to the same decimal mark."""
+    """Reads one column, part after part, and holds every part to the same decimal mark.
 
-    def __init__(self, *, counts: bool, decimal: str | None, elsewhere: str | None) -> None:
+    `elsewhere` is the mark that other columns show, and `ungrouped` whether one has a number like 12500.
+    """
+
+    def __init__(self, *, counts: bool, decimal: str | None, elsewhere: str | None, ungrouped: bool) -> None:
+        self.ungrouped = ungrouped
         self.counts = counts
         self.decimal = decimal
         self.elsewhere = elsewhere
@@ -56,7 +61,7 @@ class NumberReader:
         if self.counts:
             refuse(values < 0, cells, "is negative, which a count cannot be")
         self.blanks += values.null_count()
-        return values.fill_null(0.0)
+        return values
 
     def _parse(self, cells: pl.Series) -> pl.Series:
         whole = cells.cast(pl.Int64, strict=False)
@@ -65,7 +70,8 @@ class NumberReader:
         if self.decimal == ".":
             plain = cells.cast(pl.Float64, strict=False)
             if plain.null_count() == cells.null_count():
-                return plain.fill_nan(None)
+                refuse(plain.is_nan(), cells, "is not a number")
+                return plain
         rows = (whole.is_null() & cells.is_not_null()).arg_true()
         # A column's first cells nearly always show its mark, which spares the rest the slow way.
         if self.decimal is None and len(rows) > 1_000:
@@ -99,6 +105,6 @@ class NumberReader:
         marks = doubtful.str.extract("([.,])").unique()
         # 12.000 may be a whole count with three decimals, unless others are written with none.
         padded = doubtful.str.ends_with("000").all() and marked.all()
-        if not self.counts or padded or len(marks) > 1:
+        if not self.counts or padded or len(marks) > 1 or (self.ungrouped and marks[0] == "."):
             refuse(marked, text, "reads two ways: name the decimal mark with --decimal '.' or --decimal ','")
         return _OTHER[marks[0]]

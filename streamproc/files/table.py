@@ -19,6 +19,7 @@ from streamproc.files.cells import CellError, refuse
 from streamproc.files.delimited import Delimited
 from streamproc.files.formats import LINE, Source, format_of
 from streamproc.files.header import fold
+from streamproc.files.notes import counted
 from streamproc.files.numbers import NumberReader, decimal_shown
 from streamproc.files.text import unguard
 from streamproc.files.totals import Sieve
@@ -113,12 +114,14 @@ class Table:
         counts: Sequence[str] = (),
         numbers: Sequence[str] = (),
         raw: Sequence[str] = (),
+        nullable: Collection[str] = (),
     ) -> Iterator[pl.DataFrame]:
         """The data rows in parts of bounded size: the named columns and `LINE`.
 
         `texts` come as String, null where blank. `numbers` come as Float64, 0 where blank. So do
         `counts`, which cannot be negative, and in which 1.503 is 1503 unless the file shows otherwise.
-        `raw` columns keep the type that the file gives them. A few rows with no text may come last.
+        Those that are `nullable` stay null where blank. `raw` columns keep the type that the file
+        gives them. A few rows with no text may come last.
         """
         source = self.source
         names = list(dict.fromkeys((*texts, *raw, *counts, *numbers)))
@@ -128,17 +131,17 @@ class Table:
             )
         places = {name: [i for i, column in enumerate(self.columns) if column == name] for name in names}
         key = {name: str(places[name][0]) for name in names}
-        elsewhere = decimal_shown(source.sample) if source.by_hand else None
-        decimal = self.settings.decimal or (None if source.by_hand else ".")
-        readers = {
-            key[name]: NumberReader(counts=name in counts, decimal=decimal, elsewhere=elsewhere)
-            for name in (*counts, *numbers)
-        }
+        readers = self._number_readers({key[name]: name in counts for name in (*counts, *numbers)})
         first = next((i for i, column in enumerate(self.columns) if column), 0)
         wanted = sorted({i for name in names for i in places[name]} | ({first} if source.by_hand else set()))
         keys = list(dict.fromkeys(key[name] for name in (*texts, *raw)))
         sieve = Sieve(str(first), keys, list(readers), {str(i): self.columns[i] for i in wanted})
-        shown = [*(pl.col(key[name]).alias(name) for name in names), LINE]
+        zeroed = {*counts, *numbers} - set(nullable)
+        columns = {name: pl.col(key[name]).alias(name) for name in names}
+        shown = [
+            *(cells.fill_null(0.0) if name in zeroed else cells for name, cells in columns.items()),
+            LINE,
+        ]
         for part in source.parts(wanted, set(map(int, readers))):
             self._check_twins(part, places)
             if source.by_hand:
@@ -151,14 +154,24 @@ class Table:
                 yield self._named(part.select(shown), texts)
         if (rest := sieve.release()) is not None and len(rest):
             yield self._named(rest.select(shown), texts)
-        notes = [*source.notes]
-        for reason, rows in sieve.left_out.items():
-            if reason != "empty row":
-                notes.append(f"left out {rows:,} x {reason}, from {source.unit} {sieve.first_line[reason]}")
-        for name, reader in readers.items():
+        notes = [*source.notes, *sieve.left_out.notes(source.unit)]
+        for place, reader in readers.items():
             if reader.blanks:
-                notes.append(f"read {reader.blanks:,} x blank in {self.columns[int(name)]!r} as 0")
+                notes.append(
+                    f"read {counted(reader.blanks, 'blank{s}')} in {self.columns[int(place)]!r} as 0"
+                )
         self.notes = [f"{self.name}: {note}" for note in notes]
+
+    def _number_readers(self, is_count: dict[str, bool]) -> dict[str, NumberReader]:
+        sample = self.source.sample
+        decimal = self.settings.decimal or (None if self.source.by_hand else ".")
+        cells = (row[place].strip() for row in sample for place in map(int, is_count) if place < len(row))
+        ungrouped = any(len(cell) > 3 and cell.isdigit() for cell in cells)
+        elsewhere = decimal_shown(sample)
+        return {
+            place: NumberReader(counts=counts, decimal=decimal, elsewhere=elsewhere, ungrouped=ungrouped)
+            for place, counts in is_count.items()
+        }
 
     def convert(
         self, part: pl.DataFrame, name: str, read: Callable[[pl.Series], pl.Series], label: str | None = None

@@ -4,6 +4,8 @@ The guard is a leading apostrophe. It also protects what the reader would otherw
 text that looks guarded already, so that `unguard(guard(text))` is `text`.
 """
 
+import re
+
 import polars as pl
 
 BLANKS = ["", "-", "--", "\N{EN DASH}", "\N{EM DASH}"]
@@ -31,3 +33,13 @@ def unguard(cells: pl.Series) -> pl.Series:
     guarded = cell.str.contains(f"^'+{_RISKY}")
     meant = pl.when(guarded).then(cell.str.slice(1)).when(~bare.is_in(BLANKS)).then(bare)
     return cells.to_frame().select(meant).to_series().alias(cells.name)
+
+
+def plain_value(text: str | None) -> str | int | None:
+    """A truth value or whole number as such, so that a filter for 1 finds pandas' 1.0. 007 stays text."""
+    if text and text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if text and re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", text):
+        number = float(text.replace(",", "."))
+        return int(number) if number.is_integer() else text
+    return text

@@ -194,7 +194,11 @@ def _from_number(numbers: pl.Series, exactly: pl.Series) -> pl.Series:
     """Epoch seconds to nanoseconds, or a spreadsheet's days. From 2000 to 2100 their ranges do not meet."""
     number, whole = pl.col("number"), pl.col("whole")
     start, end = 946_684_800, 4_102_444_800
-    serial = pl.when(number.is_between(36_526, 73_050)).then(((number - 25_569) * 1440).round() * 60_000)
+    # 10:00 written with four decimals of a day is a few seconds early.
+    step = pl.when(number.round(5) == number).then(60_000).otherwise(1_000)
+    serial = pl.when(number.is_between(36_526, 73_050)).then(
+        ((number - 25_569) * DAY_MS / step).round() * step
+    )
     readings = [serial.cast(pl.Int64, strict=False)]
     for unit in (1, 10**3, 10**6, 10**9):
         exact = whole * 1000 if unit == 1 else whole // (unit // 1000)

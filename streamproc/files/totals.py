@@ -1,13 +1,12 @@
 """Rows of a report that are not data: totals with or without a label, repeated headers and notes."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from streamproc.files.formats import LINE
 from streamproc.files.header import fold
+from streamproc.files.notes import LeftOut
 from streamproc.files.text import has_blanks, unguard
 
 _WORDS = (
@@ -33,8 +32,7 @@ class Sieve:
     ) -> None:
         self.first, self.keys, self.numbers, self.names = first, keys, numbers, names
         self.labels = list(dict.fromkeys([*keys, *([] if first in numbers else [first])]))
-        self.left_out: Counter[str] = Counter()
-        self.first_line: dict[str, int] = {}
+        self.left_out = LeftOut()
         self._sums = np.zeros(len(numbers))
         self._rows = 0
         self._unnamed = 0
@@ -60,19 +58,16 @@ class Sieve:
         if self.first in label and not fold(self.names[self.first]).endswith("id"):
             total |= pl.col(self.first).str.contains(_REPORT_LABEL).fill_null(False)
         others = [is_blank for name, is_blank in blank.items() if name != self.first]
-        tests = {
-            "empty row": pl.all_horizontal(blank.values()),
-            "repeated header": pl.all_horizontal(header),
-            "total row": total,
-        }
+        tests = {"repeated header{s}": pl.all_horizontal(header), "total row{s}": total}
         if self.first in label and others:
-            tests["row with no numbers"] = pl.all_horizontal(others)
-        found = part.select(test.alias(reason) for reason, test in tests.items())
-        dropped = pl.repeat(False, len(part), eager=True)
-        for rows in found:
-            self._note(rows.name, part[LINE].filter(rows & ~dropped))
-            dropped |= rows
-        return written.filter(~dropped) if dropped.any() else written
+            tests["row{s} with only a first cell"] = pl.all_horizontal(others)
+        found = part.select(
+            *(test.alias(kind) for kind, test in tests.items()), empty=pl.all_horizontal(blank.values())
+        )
+        part = written.with_columns(*found).filter(~pl.col("empty"))
+        for kind in tests:
+            part = self.left_out.drop(part, part[kind], kind)
+        return part.select(written.columns)
 
     def _is_plain(self, part: pl.DataFrame) -> bool:
         """A cheap test that nearly every part of a large file passes, and none that `sift` would change."""
@@ -102,7 +97,7 @@ class Sieve:
         if not self._held:
             return None
         held = pl.concat(self._held)
-        values = held.select(self.numbers).to_numpy()
+        values = held.select(self.numbers).fill_null(0).to_numpy()
         rest = self._sums + values.sum(axis=0) - values
         # Reach and averages do not add up, so one column that does is enough in a table of some size.
         adds_up = np.isclose(values, rest, rtol=1e-6, atol=0) | np.isclose(
@@ -110,11 +105,4 @@ class Sieve:
         )
         total = (adds_up & (values != 0)).any(axis=1) if self._rows > 2 else adds_up.all(axis=1)
         total |= self._unnamed == 1 and len(self.labels) > 1 and (values * self._rows >= 2 * rest).all(axis=1)
-        totals = pl.Series(total)
-        self._note("total row", held[LINE].filter(totals))
-        return held.filter(~totals)
-
-    def _note(self, reason: str, lines: pl.Series) -> None:
-        if len(lines):
-            self.left_out[reason] += len(lines)
-            self.first_line.setdefault(reason, lines[0])
+        return self.left_out.drop(held, pl.Series(total), "total row{s}")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import polars as pl
 
 from streamproc.errors import InputError
 from streamproc.files import formats
-from streamproc.files.formats import LINE, SAMPLE_ROWS, open_bytes, open_text
+from streamproc.files.formats import LINE, open_bytes, open_text
 
 
 def _flattened(schema: Mapping[str, Any], parent: pl.Expr | None = None) -> Iterator[tuple[str, pl.Expr]]:
@@ -75,9 +76,8 @@ class JsonLines:
 
     @cached_property
     def columns(self) -> list[str]:
-        values, lines = next(self._values(), ([], []))
-        records = map(self._record, values[:SAMPLE_ROWS], lines)
-        return list(dict.fromkeys(name for record in records for name in record))
+        records = self._records(next(self.blocks(), b""), 1)
+        return list(dict.fromkeys(name for _, record in records for name in record))
 
     def blocks(self) -> Iterator[bytes]:
         """Whole lines, each with its newline. A file that is one JSON array is read at once."""
@@ -93,28 +93,28 @@ class JsonLines:
                 block = text.encode(errors="surrogateescape")
                 yield block if block.endswith(b"\n") else block + b"\n"
 
-    def _values(self) -> Iterator[tuple[list[bytes], Sequence[int]]]:
-        line = 1
-        for block in self.blocks():
-            values = block.splitlines()
-            lines: Sequence[int] = range(line, line + len(values))
-            line += len(values)
-            if not all(map(bytes.strip, values)):
-                lines = [number for number, value in zip(lines, values, strict=True) if value.strip()]
-                values = list(filter(bytes.strip, values))
-            yield values, lines
-
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         fields = [(f"f{i}", Any, msgspec.field(default=None, name=self.columns[i])) for i in wanted]
-        decode = msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)).decode
-        for values, lines in self._values():
+        decoder, line = msgspec.json.Decoder(msgspec.defstruct("Row", fields, gc=False)), 1
+        for block in self.blocks():
+            lines = np.arange(line, line + np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             try:
-                rows = list(map(decode, values))
+                rows = decoder.decode_lines(block)
             except (ValueError, RecursionError):
-                list(map(self._record, values, lines))
-                raise
-            columns = [_series(str(i), [getattr(row, f"f{i}") for row in rows]) for i in wanted]
-            yield pl.DataFrame([*columns, pl.Series(LINE, lines, pl.Int64)])
+                rows = []
+            if len(rows) != len(lines):
+                numbered = list(self._records(block, line))
+                rows = [msgspec.convert(record, decoder.type) for _, record in numbered]
+                line, lines = line + len(lines), np.array([number for number, _ in numbered], np.int64)
+            else:
+                line += len(lines)
+            columns = [_series(str(i), list(map(attrgetter(f"f{i}"), rows))) for i in wanted]
+            yield pl.DataFrame([*columns, pl.Series(LINE, lines)])
+
+    def _records(self, block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, Any]]]:
+        for line, value in enumerate(block.splitlines(), first_line):
+            if value.strip():
+                yield line, self._record(value, line)
 
     def _array_as_lines(self, text: str) -> str:
         try:

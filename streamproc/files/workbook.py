@@ -9,6 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from streamproc.errors import InputError
 from streamproc.files.formats import LINE, SAMPLE_ROWS
 from streamproc.files.header import find_header, tidy
+from streamproc.files.notes import counted
 
 
 def _text(cell: object) -> str:
@@ -53,7 +54,7 @@ class Workbook:
         ]
         self.notes = [f"read only the sheet {fitting[0]!r}"] if len(headers) > 1 else []
         if titles := sum(any(row) for row in rows[: self._skip - 1]):
-            self.notes.append(f"left out {titles} title row{'s' * (titles > 1)} above the header")
+            self.notes.append(f"left out {counted(titles, 'title row{s}')} above the header")
         self.done = 0.0
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:

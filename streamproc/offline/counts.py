@@ -1,7 +1,6 @@
 """A counts file: which of its columns is which, and its rows as keys, buckets and numbers."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -10,8 +9,9 @@ from streamproc.columns.keys import CAMPAIGN_MARK, FALLBACK_ID, MAX_ID_BYTES, jo
 from streamproc.columns.texts import Texts
 from streamproc.errors import InputError, SettingsError
 from streamproc.files.cells import refuse
+from streamproc.files.notes import LeftOut
 from streamproc.files.table import LINE, Table
-from streamproc.files.text import unguard
+from streamproc.files.text import plain_value, unguard
 from streamproc.files.times import CLOCK_ALONE, TimeReader
 from streamproc.offline.history import CountRows
 from streamproc.settings.history import CountsSettings
@@ -49,10 +49,9 @@ class CountsFile:
         self.is_output = all(name in table.columns for name in ("bucket_start", "rate", "held"))
         self._lenient = seed or self.is_output
         self.notes: list[str] = []
-        self._left_out: Counter[str] = Counter()
-        self._first_line: dict[str, int] = {}
+        self._left_out = LeftOut()
         if not table.columns:
-            return
+            raise InputError(f"{table.name} is empty")
         self._ad = self._columns(fields.ad, "--ad-field", "ad_id")
         self._campaign = (
             self._columns([fields.campaign], "--campaign-field", "campaign_id") if fields.campaign else []
@@ -67,15 +66,16 @@ class CountsFile:
         self._filters = {} if self._lenient else self._row_filters()
 
     def __iter__(self) -> Iterator[CountRows]:
-        table, rows = self.table, 0
-        if not table.columns:
-            return
+        table, left_out, rows = self.table, self._left_out, 0
         reader = TimeReader(
             self.settings, lambda: (self._written(part) for part in table.parts(raw=self._time))
         )
         texts = [*self._ad, *self._campaign, *self._filters]
         for part in table.parts(
-            texts=texts, raw=[*self._time, *self._held], counts=[self._impressions, self._events]
+            texts=texts,
+            raw=[*self._time, *self._held],
+            counts=[self._impressions, self._events],
+            nullable=[self._impressions],
         ):
             rows += len(part)
             if len(part := self._usable(part, reader)):
@@ -84,17 +84,14 @@ class CountsFile:
                     for name, read in ((self._impressions, _whole), (self._events, _bounded))
                 )
                 yield CountRows(self._keys(part), part[_TIME].to_numpy(), impressions, events)
-        for reason in ("no ad", "no time"):
-            if 2 * self._left_out[reason] > rows:
+        for lacking in ("ad", "time"):
+            if 2 * left_out.counts[kind := f"row{{s}} with no {lacking}"] > rows:
                 raise InputError(
-                    f"{table.where(self._first_line[reason])}: this row has {reason}, as most do"
+                    f"{table.where(left_out.first_line[kind])}: this row has no {lacking}, like most"
                 )
-        self.notes += table.notes
-        for reason, count in (+self._left_out).items():
-            where = f"{table.source.unit} {self._first_line[reason]}"
-            self.notes.append(f"{table.name}: left out {count:,} x row with {reason}, from {where}")
+        self.notes += [*table.notes, *(f"{table.name}: {note}" for note in left_out.notes(table.source.unit))]
 
-    def _columns(self, names: "tuple[str, ...] | list[str]", option: str, usual: str) -> list[str]:
+    def _columns(self, names: Sequence[str], option: str, usual: str) -> list[str]:
         if self._lenient and not all(map(self.table.find, names)):
             names = [usual]
         return [self.table.column(name, option) for name in names]
@@ -154,8 +151,9 @@ class CountsFile:
     def _usable(self, part: pl.DataFrame, reader: TimeReader) -> pl.DataFrame:
         """The rows that count, with their bucket."""
         for name, allowed in self._filters.items():
+            passing = [cell for cell in part[name].unique() if plain_value(cell) in map(plain_value, allowed)]
             part = self._without(
-                part, ~part[name].is_in(allowed).fill_null(False), "a value outside --filter"
+                part, ~part[name].is_in(passing).fill_null(False), "a value outside --filter"
             )
         for name in self._held:
             held = (
@@ -176,17 +174,19 @@ class CountsFile:
                 self.table.convert(part, _TIME, lambda cells: _times(cells, reader), self._time[0])
             )
             part = self._without(part, part[_TIME].is_null(), "no time")
-        part = part.with_columns(part[_TIME] // (1000 * self.settings.bucket))
+        if part[self._impressions].has_nulls():
+            lost = part[self._impressions].is_null() & (part[self._events] > 0)
+            if len(lines := part[LINE].filter(lost)):
+                raise InputError(f"{self.table.where(lines[0])} has events, but its impressions are blank")
+        part = part.with_columns(
+            part[_TIME] // (1000 * self.settings.bucket), part[self._impressions].fill_null(0)
+        )
         part = self._without(part, (part[self._impressions] == 0) & (part[self._events] == 0), "no count")
         outside = (part[_TIME] < self.span.start) | (part[_TIME] >= self.span.stop)
-        return self._without(part, outside, "a time outside the span to be read")
+        return self._without(part, outside, "a time on the far side of --from or --until")
 
-    def _without(self, part: pl.DataFrame, rows: pl.Series, reason: str) -> pl.DataFrame:
-        if not rows.any():
-            return part
-        self._left_out[reason] += int(rows.sum())
-        self._first_line.setdefault(reason, part[LINE].filter(rows)[0])
-        return part.filter(~rows)
+    def _without(self, part: pl.DataFrame, rows: pl.Series, what: str) -> pl.DataFrame:
+        return self._left_out.drop(part, rows, "row{s} with " + what)
 
     def _keys(self, part: pl.DataFrame) -> Texts:
         ids = [self.table.convert(part, name, _id) for name in (*self._campaign, *self._ad)]

@@ -69,7 +69,7 @@ def _frame(name: str, data: Any) -> pl.DataFrame:
     try:
         if type(data).__module__.startswith("pandas"):
             # A groupby leaves the ad and the time in the index.
-            return pl.from_pandas(data, include_index=any(data.index.names))  # type: ignore[no-any-return]
+            return pl.from_pandas(data, include_index=any(data.index.names))
         return pl.DataFrame(dict(data) if isinstance(data, Mapping) else data)
     except (TypeError, ValueError, ImportError, pl.exceptions.PolarsError) as error:
         raise InputError(f"cannot make a table of {name}: {error}") from error

@@ -24,6 +24,7 @@ from streamproc.columns.texts import Texts
 from streamproc.count.shards import shards_of
 from streamproc.count.tally import Cells, scaled_up
 from streamproc.estimate.fleet import Estimates, Fleet
+from streamproc.files.notes import counted
 from streamproc.offline.spool import Counts, Floats, Spool, edges_of
 from streamproc.settings.estimator import EstimatorSettings
 from streamproc.settings.history import SeedSettings
@@ -200,4 +201,4 @@ class History:
             self._counts.add(events._replace(impressions=np.zeros(len(ids))).take(firsts))
             repeats += len(ids) - int(firsts.sum())
         if repeats:
-            self.notes.append(f"left out {repeats:,} x event that repeats an id")
+            self.notes.append(f"left out {counted(repeats, 'event{s}')} with a repeated id")

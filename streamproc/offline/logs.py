@@ -14,7 +14,9 @@ from streamproc.count.tally import Tally
 from streamproc.decode.decoder import Decoder
 from streamproc.decode.selector import Column, Observations, Rejects, Selector
 from streamproc.errors import InputError
+from streamproc.files.notes import counted
 from streamproc.files.table import LINE, Table
+from streamproc.files.text import plain_value
 from streamproc.files.times import TimeReader
 from streamproc.files.typed import JsonLines
 from streamproc.offline.ahead import ahead
@@ -41,7 +43,7 @@ def count_log(data: Path | pl.DataFrame, sides: Sequence[Side], history: History
         else _table_parts(table, inputs, settings)
     )
     tallies = {side: Tally(settings.bucket, history.span) for side in sides}
-    counted = dict.fromkeys(sides, 0)
+    good = dict.fromkeys(sides, 0)
     records = outside = rejected = 0
     first_reject = ""
     for seen, rejects, lines in ahead(parts):
@@ -49,22 +51,24 @@ def count_log(data: Path | pl.DataFrame, sides: Sequence[Side], history: History
         if rejects and not first_reject:
             first_reject = f"{table.where(lines[min(rejects)])}: {rejects[min(rejects)]}"
         for side, tally in tallies.items():
-            counted[side] += len(seen[side].times)
+            good[side] += len(seen[side].times)
             outside += tally.add(seen[side])
             if len(tally) > TALLY_CELLS:
                 _drain(tally, side, history)
         progress(f"Reading {table.name}", source.done)
-    if rejected and not any(counted.values()):
+    if rejected and not any(good.values()):
         raise InputError(f"{first_reject}; no record could be counted: see --ad-field and --time-field")
     notes = history.notes
     notes += table.notes
     if rejected:
         notes.append(f"left out {rejected:,} of {records:,} records, such as {first_reject}")
+    if not records:
+        notes.append(f"{table.name} has no records")
     if outside:
-        notes.append(f"{table.name}: left out {outside:,} x record outside --from and --until")
+        notes.append(f"{table.name}: left out {counted(outside, 'record{s}')} outside --from and --until")
     for side, tally in tallies.items():
         _drain(tally, side, history)
-        if records and not counted[side]:
+        if records and not good[side]:
             notes.append(f"{table.name}: no record passes the filters for {side.name.lower()}")
 
 
@@ -107,8 +111,10 @@ def _table_parts(table: Table, inputs: Sequence[Fields], settings: SeedSettings)
                 columns[path] = _seconds(table.convert(part, name, readers[name].read), cells)
             elif name in counts and (cells == cells.floor()).all() and (cells < 2**53).all():
                 columns[path] = cells.cast(pl.Int64).to_numpy()
+            elif name in texts:
+                columns[path] = _texts(cells) if name in labels else _plain_values(cells)
             else:
-                columns[path] = _texts(cells) if name in labels and name in texts else cells.to_list()
+                columns[path] = cells.to_list()
         selected = {selector.fields.side: selector.select(columns, time.time()) for selector in selectors}
         rejects = {row: reason for _, own in selected.values() for row, reason in own.items()}
         seen = {side: own for side, (own, _) in selected.items()}
@@ -136,6 +142,11 @@ def _texts(cells: pl.Series) -> Column:
         return Texts.from_series(cells)
     except ValueError:
         return cells.to_list()
+
+
+def _plain_values(cells: pl.Series) -> Column:
+    meanings = {text: plain_value(text) for text in cells.unique()}
+    return list(map(meanings.__getitem__, cells.to_list()))
 
 
 def _seconds(times: pl.Series, cells: pl.Series) -> Column:

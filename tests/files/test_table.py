@@ -100,6 +100,8 @@ def test_a_later_part_cannot_change_the_decimal_mark_unnoticed(saved):
         ("ad;n\na;1\nb;1.503\n", "numbers", "line 3, column 'n': '1.503' reads two ways.*--decimal"),
         ("ad;n\na;12.000\nb;3.000\n", "counts", "--decimal"),
         ('ad,n\n"a\nb",1\nc,many\n', "counts", "line 4, column 'n': 'many' is not a number"),
+        ("ad;n\na;12500\nb;1.503\n", "counts", "--decimal"),
+        ("ad,n\na,NaN\n", "counts", "'NaN' is not a number"),
         ("ad,n\na,-1\n", "counts", "negative"),
         ("ad,n\na,1e999\n", "numbers", "finite"),
         ("ad,n,x\na,2,339,1\nb,1\n", "counts", "line 2: 4 cells under 3"),
@@ -109,7 +111,7 @@ def test_a_later_part_cannot_change_the_decimal_mark_unnoticed(saved):
         ("\n\n", "counts", "is empty"),
         (b"ad,n\n" + b"a,1\n" * 30_000 + b"\xe9,1\n", "counts", "--encoding"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_what_cannot_be_read_is_refused_with_its_place(saved, content, kind, message):
     with pytest.raises(InputError, match=message):
@@ -121,8 +123,8 @@ def test_rows_that_are_not_data_are_left_out_and_reported(saved):
     assert pairs(table) == [("a", 1), ("b", 2), ("c", 4)]
     assert [note.partition(": ")[2] for note in table.notes] == [
         "left out 1 title row above the header",
-        "left out 1 x repeated header, from line 7",
-        "left out 2 x total row, from line 10",
+        "left out 1 repeated header (line 7)",
+        "left out 2 total rows (first at line 4)",
     ]
 
 

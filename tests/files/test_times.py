@@ -88,3 +88,7 @@ def test_the_zone_moves_only_times_of_day_that_have_no_offset():
 def test_a_long_column_reads_as_its_cells_do_alone(spelling):
     cells = [f"{datetime.fromtimestamp(1_769_853_600 + 3_601 * i, UTC):{spelling}}" for i in range(150)]
     assert read(cells, time_zone="Asia/Tokyo")[:50] == read(cells[:50], time_zone="Asia/Tokyo")
+
+
+def test_a_spreadsheets_days_are_rounded_as_finely_as_they_were_written():
+    assert read(["46053.4166", "46053.99998843"]) == ["2026-01-31 10:00", "2026-01-31 23:59"]

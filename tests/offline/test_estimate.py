@@ -162,7 +162,8 @@ def test_every_real_export_gives_its_true_totals(shared_data):
     for name, truth in exports.items():
         time = {"time_field": truth["date_column"]} if truth["date_column"] else {"as_of": "2026-01-01"}
         rows = estimate_rates(
-            shared_data / "exports" / name, ad_field=truth["key_column"], impressions_column=truth["impressions_column"],
+            shared_data / "exports" / name, ad_field=truth["key_column"],
+            impressions_column=truth["impressions_column"],
             events_column=truth["clicks_column"] or truth["impressions_column"], **time,
         )  # fmt: skip
         assert rows["impressions"].sum() == truth["impressions"], name
@@ -177,6 +178,7 @@ HEADER = "ad_id,hour,impressions,events\n"
     [
         ("ad_id,impressions,events\na,1,1\n", {}, "--as-of"),
         (HEADER + "a,2026-01-01,1,1\na,soon,1,1\n", {}, "line 3, column 'hour': 'soon' is not a time"),
+        (HEADER + "a,2026-01-01,,1\n", {}, "line 2 has events, but its impressions are blank"),
         (HEADER + "a,3,1,1\n", {}, "'3' is not a time"),
         (HEADER + "a,01/02/2026,1,1\n", {}, "--date-order dmy or --date-order mdy"),
         (HEADER + "a,2026-01-01,2.5,1\n", {}, "not a whole number"),
@@ -188,7 +190,7 @@ HEADER = "ad_id,hour,impressions,events\n"
         (HEADER + "a,2026-01-01,1,1\n", {"sigma": 1}, "sigma"),
         ("ad_id,day,impressions,clicks,conversions\n", {}, "--events-column"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_counts_that_cannot_be_trusted_are_refused(saved, text, options, message):
     with pytest.raises((InputError, SettingsError), match=message):
@@ -198,7 +200,8 @@ def test_counts_that_cannot_be_trusted_are_refused(saved, text, options, message
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("i.jsonl", '{"ad_id":"a","timestamp":1767225600}\n \n{"ad_id":"a","timestamp":"soon"}\n{"timestamp":1767225600}\n'),
+        ("i.jsonl", '{"ad_id":"a","timestamp":1767225600}\n \n'
+                    '{"ad_id":"a","timestamp":"soon"}\n{"timestamp":1767225600}\n'),
         ("i.csv", "ad_id,timestamp\na,2026-01-01\na,soon\n,2026-01-01\n"),
     ],
 )  # fmt: skip
@@ -242,3 +245,12 @@ def test_progress_shows_only_once_work_has_become_long(capsys):
 
 def test_every_public_name_can_be_imported():
     assert [getattr(streamproc, name).__name__ for name in streamproc.__all__] == streamproc.__all__
+
+
+def test_a_filter_finds_a_number_however_a_table_spells_it(saved):
+    cells = ["1", "1.0", "1.00E+00", "TRUE", "0", "01", ""]
+    log = saved(
+        "ad_id,timestamp,click,impressions,events\n" + "".join(f"a,2026-01-01,{c},1,1\n" for c in cells)
+    )
+    assert estimate_rates(impressions=log, events=log, events_filter="click=1")["events"].to_list() == [4]
+    assert estimate_rates(log, filter="click=1")["events"].to_list() == [4]
