@@ -26,7 +26,6 @@ COLLAPSE = 0.1  # of recent traffic
 BACKLOG_BUCKETS = 24
 DAMPING = 0.25  # the power to which a change beyond the limit is believed
 WELL_KNOWN = 0.1  # a vaguer rate, by relative variance, may fall as fast as it likes
-CALIBRATION = 1.2  # the filters leave the chance of a jump out of their variance
 
 
 class Bank:
@@ -66,7 +65,7 @@ class Bank:
             n, b0 = batch.impressions[at], batch.prior_impressions[batch.shard[at]]
             e = _attribute(ads, own, n, batch.events[at], batch.carried[at], b0)
             if self._daily:
-                cycle, doubt = daily.cycles(ads, own, campaign[block], votes)
+                cycle, doubt = daily.cycles(ads, own, campaign[block], votes, now)
                 n *= daily.factors(cycle, now)
             facts = filters.step(ads, batch.bucket, own, n, e, self._a0, b0)
             _damp(facts, self._spike_factor, mean[block], spread[block])
@@ -119,7 +118,7 @@ def _damp(facts: Floats, spike_factor: float, mean: Floats, spread: Floats) -> N
 @kernel
 def _publish(ads: Ads, rows: Ints, mean: Floats, spread: Floats) -> None:
     for i in range(len(rows)):
-        ads[rows[i]]["rate"], ads[rows[i]]["variance"] = mean[i], min(CALIBRATION * spread[i], 1e6)
+        ads[rows[i]]["rate"], ads[rows[i]]["variance"] = mean[i], min(spread[i], 1e6)
 
 
 @kernel

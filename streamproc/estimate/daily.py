@@ -7,6 +7,7 @@ nothing. The term is scaled by the probability that the ad has a cycle at all, a
 one that has none. With campaigns, an ad also borrows a bounded amount of its siblings' evidence.
 """
 
+import cmath
 import math
 
 import numpy as np
@@ -31,8 +32,8 @@ UNIT = 2.0**-20  # campaigns are summed in integers, so that the order of rows c
 
 
 def phases(seconds: int) -> Waves:
-    phase: Waves = np.exp(2j * np.pi * (seconds % DAY) / DAY * np.arange(1, HARMONICS + 1))
-    return phase
+    turn = cmath.exp(2j * math.pi * (seconds % DAY) / DAY)
+    return np.array([turn ** (h + 1) for h in range(HARMONICS)])
 
 
 @inlined
@@ -47,17 +48,19 @@ def campaign_votes(ads: Ads, rows: Ints, campaign: Ints, campaigns: int) -> Ints
     votes = np.zeros((campaigns, HARMONICS, 3), np.int64)
     for i in range(len(rows)):
         for h in range(HARMONICS):
-            for part, vote in enumerate(_vote(ads[rows[i]], h)):
-                votes[campaign[i], h, part] += vote
+            real, imaginary, information = _vote(ads[rows[i]], h)
+            votes[campaign[i], h, 0] += real
+            votes[campaign[i], h, 1] += imaginary
+            votes[campaign[i], h, 2] += information
     return votes
 
 
 @kernel
-def cycles(ads: Ads, rows: Ints, campaign: Ints, votes: Ints) -> tuple[Waves, Floats]:
-    """Each row's coefficients, and the variance of its term. `votes` is empty with no campaigns."""
+def cycles(ads: Ads, rows: Ints, campaign: Ints, votes: Ints, phase: Waves) -> tuple[Waves, Floats]:
+    """Each row's coefficients, and their doubt as a relative variance. With no campaigns `votes` is empty."""
     cycle, doubt = np.empty((len(rows), HARMONICS), np.complex128), np.zeros(len(rows))
     for i in range(len(rows)):
-        ad, evidence, complexity = ads[rows[i]], LOG_ODDS, 1.0
+        ad, evidence, complexity, size = ads[rows[i]], LOG_ODDS, 1.0, 0.0
         for h in range(HARMONICS):
             wave, information = complex(ad["wave"][h]), float(ad["information"][h])
             if len(votes):
@@ -68,14 +71,17 @@ def cycles(ads: Ads, rows: Ints, campaign: Ints, votes: Ints) -> tuple[Waves, Fl
                 information += share * others
             variance = 1 / (information + PRECISION[h])
             cycle[i, h] = wave * variance
-            doubt[i] += variance
             evidence += (wave.real**2 + wave.imag**2) * variance / 2
+            # Only what the level has not absorbed of a harmonic can make the forecast wrong.
+            fresh = phase[h] - ad["absorbed"][h]
+            reach = (fresh.real**2 + fresh.imag**2) * variance
+            doubt[i] += reach
+            size += reach * (wave.real**2 + wave.imag**2) * variance / 2
             complexity *= 1 + information / PRECISION[h]
         likely = 1 / (1 + complexity * math.exp(-evidence))
         for h in range(HARMONICS):
-            doubt[i] += (1 - likely) * (cycle[i, h].real ** 2 + cycle[i, h].imag ** 2) / 2
             cycle[i, h] *= likely
-        doubt[i] *= likely
+        doubt[i] = likely * (doubt[i] + (1 - likely) * size)
     return cycle, doubt
 
 

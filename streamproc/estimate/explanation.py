@@ -15,6 +15,7 @@ BEHAVIOURS = {
     "slow": "drifts slowly",
     "fast": "moves quickly",
     "rough": "drifts, with some noise in each bucket",
+    "grainy": "is steady under some noise in each bucket",
     "bursty": "is steady under large bursts",
     "stormy": "moves quickly under large bursts",
     "jump": "has just jumped",
@@ -82,7 +83,7 @@ def _bank(settings: EstimatorSettings, ad: np.void, bucket_seconds: int) -> Expl
     weights, order = ad["weight"], np.argsort(-ad["weight"])
     level = float(weights @ ad["mean"])
     summary = (
-        "The bank has no forgetting factor: it weighs seven filters by how well each predicts. "
+        "The bank has no forgetting factor: it weighs its filters by how well each predicts. "
         f"The leading one, with {weights[order[0]]:.0%}, holds that the rate "
         f"{BEHAVIOURS[filters.FILTERS[order[0]].name]}."
     )
@@ -94,8 +95,8 @@ def _bank(settings: EstimatorSettings, ad: np.void, bucket_seconds: int) -> Expl
     facts["level"] = f"{level:.3g}"
     facts["hour of day, campaign and damping"] = f"{ad['rate'] / level:.2f} times the level"
     if settings.hour_of_day and bucket_seconds <= daily.LONGEST_BUCKET:
-        alone = np.zeros(1, np.int64)
-        cycle, _ = daily.cycles(np.array([ad]), alone, alone, np.zeros((0, daily.HARMONICS, 3), np.int64))
+        alone, no_votes = np.zeros(1, np.int64), np.zeros((0, daily.HARMONICS, 3), np.int64)
+        cycle, _ = daily.cycles(np.array([ad]), alone, alone, no_votes, daily.phases(0))
         shape = np.concatenate([daily.factors(cycle, daily.phases(hour * 3_600)) for hour in range(24)])
         facts["own daily cycle"] = (
             ", ".join(f"{shape[hour]:.2f} at {hour:02}:00 UTC" for hour in (shape.argmax(), shape.argmin()))

@@ -1,4 +1,4 @@
-"""Seven Gamma-Poisson filters for each ad, weighted by how well each has predicted its events.
+"""Eight Gamma-Poisson filters for each ad, weighted by how well each has predicted its events.
 
 A filter believes that the rate has mean m and variance v m^2. They differ in how they expect it to
 move. For a bucket with n impressions and e events:
@@ -33,8 +33,9 @@ class Filter(NamedTuple):
 FILTERS = (
     Filter("still", 0.0, 0.0, 1.0, 5e-4),
     Filter("slow", 2e-4, 0.0, 0.3, 2e-3),
-    Filter("fast", 3e-2, 0.0, 0.1, 2e-2),
-    Filter("rough", 2e-3, 0.02, 0.1, 3e-3),
+    Filter("fast", 3e-2, 0.0, 0.25, 2e-2),
+    Filter("rough", 2e-3, 0.02, 0.2, 3e-3),
+    Filter("grainy", 0.0, 0.03, 0.015, 1e-4),
     Filter("bursty", 0.0, 0.2, 0.003, 1e-4),
     Filter("stormy", 1e-2, 0.15, 0.001, 1e-3),
     Filter("jump", 4.0, 0.0, 0.01, 1.0),
@@ -59,14 +60,17 @@ FACTS = 7
 
 
 @inlined
-def _log_evidence(e: float, mu: float, v: float) -> float:
-    """The negative-binomial log probability, less a term in e alone; to 0.02, by Stirling's series."""
+def _evidence(e: float, mu: float, v: float) -> tuple[float, float]:
+    """The negative-binomial probability, less a factor in e alone, is exp(first) / sqrt(second).
+
+    That is Stirling's series, good to 2%, in the form that needs fewest logarithms.
+    """
     k = 1 / v
     if e == 0:
-        return -k * math.log1p(v * mu)
+        return -k * math.log1p(v * mu), 1.0
     grown = 1 + v * e
     remainder = 1 / (12 * (k + e) + 0.5) - 1 / (12 * k + 0.5)
-    return (k + e) * math.log(grown / (1 + v * mu)) + e * math.log(mu) - 0.5 * math.log(grown) + remainder
+    return (k + e) * math.log(grown / (1 + v * mu)) + e * math.log(mu) + remainder, grown
 
 
 @kernel
@@ -74,7 +78,8 @@ def log_evidence(events: Floats, expected: Floats, spread: Floats) -> Floats:
     """How well each Gamma belief, given as expected events and relative variance, predicts `events`."""
     fit = np.empty(len(events))
     for i in range(len(events)):
-        fit[i] = _log_evidence(events[i], expected[i], spread[i])
+        exponent, divisor = _evidence(events[i], expected[i], spread[i])
+        fit[i] = exponent - 0.5 * math.log(divisor)
     return fit
 
 
@@ -121,7 +126,8 @@ def step(
             v[k] = min(max(mixed + DRIFT[k] * age, 1e-9), widest)
             if k == JUMP:
                 m[k] = max(m[k], 0.5 * usual)
-            fit[k] = _log_evidence(e, n * m[k], v[k] + NOISE[k])
+            fit[k], divisor = _evidence(e, n * m[k], v[k] + NOISE[k])
+            w[k] /= math.sqrt(divisor)
             best = max(best, fit[k])
 
         total = 0.0

@@ -17,7 +17,7 @@ def mixture_means(impressions, events):
     """The filters' four steps for one ad, with scipy's exact probabilities."""
     _, drift, noise, enter, leave = map(np.array, zip(*filters.FILTERS, strict=True))
     enter = enter / enter.sum()
-    w, m, v, usual = enter, np.full(7, 0.025), np.full(7, 4.0), 0
+    w, m, v, usual = enter, np.full_like(enter, 0.025), np.full_like(enter, 4.0), 0
     for hour, (n, e) in enumerate(zip(impressions, events, strict=True)):
         flow = np.diag(w * (1 - leave)) + np.outer(enter, w * leave)
         w = flow.sum(axis=1)
@@ -97,6 +97,12 @@ def test_the_hour_of_day_term_costs_little_where_there_is_no_cycle():
     truth = np.full((672, 100), 1e-3)
     e = draw(1e4, truth)
     assert loss(truth, bank(1e4, e).rate) < 1.05 * loss(truth, bank(1e4, e, hour_of_day=False).rate)
+
+
+def test_short_buckets_are_not_left_in_doubt_by_a_cycle_that_they_cannot_see():
+    e = np.full((200, 1), 1_000)
+    on, off = (bank(1e5, e, bucket_seconds=1, hour_of_day=flag).upper[-1] for flag in (True, False))
+    assert on == pytest.approx(off, rel=1e-3)
 
 
 def test_daily_rows_give_the_same_rates_in_hourly_and_daily_buckets():
