@@ -87,8 +87,8 @@ def _refuse_if_unreadable(topic: str, samples: Iterable[Decoded]) -> None:
         len(seen.times) for d in samples for seen in d.seen.values()
     ):
         raise InputError(
-            f"none of the first {len(reasons)} records of {topic} can be read ({reasons[0]}): check --ad-field "
-            "and --time-field, or pass --max-dead-share 1 to make them dead letters"
+            f"none of the first {len(reasons)} records of {topic} can be read ({reasons[0]}): "
+            "check --ad-field and --time-field, or pass --max-dead-share 1 to make them dead letters"
         )
 
 

@@ -1,5 +1,6 @@
 """An app on real Kafka, driven from outside: confluent-kafka for the topics, processes for streamproc."""
 
+import asyncio
 import itertools
 import json
 import os
@@ -18,6 +19,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
+from streamproc.kafka.topics import Admin
 from streamproc.local.tether import Tethered
 from tests.oracle_rows import java_partition
 
@@ -78,6 +80,16 @@ class App:
         return {
             key.partition: answer.result().offset for key, answer in self.admin.list_offsets(asked).items()
         }
+
+    def trim(self, topic, before):
+        """Removes each partition's records before an offset, as retention does."""
+
+        async def delete():
+            async with Admin({"bootstrap_servers": self.broker}) as admin:
+                await admin.trim(topic, dict.fromkeys(range(self.widths[topic]), before))
+
+        asyncio.run(delete())
+        until(lambda: set(self.offsets(topic, OffsetSpec.earliest).values()) == {before})
 
     def committed(self, topic):
         """How many of a topic's offsets the app's group has committed."""

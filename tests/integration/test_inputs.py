@@ -7,8 +7,7 @@ import socket
 import time
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions, OffsetSpec
+from confluent_kafka.admin import NewPartitions
 
 from tests.integration.harness import until, value
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, traffic
@@ -182,8 +181,7 @@ def test_input_removed_before_it_was_read_stops_the_worker_until_it_is_told_to_g
     until(lambda: app.committed(app.impressions) == 100, what=app.logs)
     worker.stop()
     app.send(impressions[100:] + [("last", NEW_YEAR + 4 * HOUR)] * 3)
-    app.admin.delete_records([TopicPartition(app.impressions, 0, 350)]).popitem()[1].result()
-    until(lambda: app.offsets(app.impressions, OffsetSpec.earliest) == {0: 350})
+    app.trim(app.impressions, 350)
 
     message = app.call("run", code=3).splitlines()[-1]
     assert "250 offsets" in message

@@ -9,8 +9,6 @@ import sys
 from datetime import datetime
 
 import polars as pl
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import OffsetSpec
 
 from tests.integration.harness import until, value
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, iso, traffic
@@ -71,8 +69,8 @@ def test_any_order_and_batching_gives_the_same_rows_in_a_topic_a_file_and_estima
 
 
 def test_a_replay_killed_in_mid_run_resumes_and_leaves_later_records_alone(app):
-    impressions, events = traffic(random.Random(5), ads=300, records=60_000, seconds=40 * HOUR)
-    app.create_inputs().send(impressions, events, batch_num_messages=2)
+    impressions, events = traffic(random.Random(5), ads=300, records=15_000, seconds=1_500 * HOUR)
+    app.create_inputs().send(impressions, events)
     worker = app.start(name="replay", waits=("--checkpoint-interval", "50ms", "--session-timeout", "6s"))
 
     def has_counted():
@@ -118,9 +116,7 @@ def test_no_row_comes_from_before_both_trimmed_inputs_are_whole(app):
     app.create_inputs(2, 2).send(impressions, events)
     trimmed_to = NEW_YEAR + 96 * HOUR + 600
     gone = sum(time < trimmed_to for _, time in impressions) // 2
-    deletions = app.admin.delete_records([TopicPartition(app.impressions, number, gone) for number in (0, 1)])
-    assert [deletion.result().low_watermark for deletion in deletions.values()] == [gone, gone]
-    until(lambda: set(app.offsets(app.impressions, OffsetSpec.earliest).values()) == {gone})
+    app.trim(app.impressions, gone)
 
     whole_from = NEW_YEAR + 97 * HOUR
     assert iso(whole_from) in app.call("replay")
