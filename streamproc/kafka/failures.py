@@ -7,15 +7,33 @@ from streamproc.errors import BrokerError
 
 KAFKA_TROUBLE = (errors.KafkaError, TimeoutError, ConnectionError, CorruptFetchError)
 
+
+class TaskEndedError(Exception):
+    """Something that should run as long as the worker is in its group has ended, with no error."""
+
+    def __init__(self, task: object) -> None:
+        """`task` is a coroutine, or words for it."""
+        super().__init__(f"{getattr(task, '__qualname__', task)} ended unasked")
+
+
+class InvalidRecordError(errors.BrokerResponseError):  # type: ignore[misc]
+    """A broker's validation has refused a record. aiokafka would call it an unknown error."""
+
+    errno, message = 87, "INVALID_RECORD"
+
+
+errors.kafka_errors[InvalidRecordError.errno] = InvalidRecordError
+
 _ACLS = "`streamproc doctor` lists the ACLs needed"
 _SIZE = "raise the topic's max.message.bytes"
-_LASTING: dict[type[Exception], str] = {
+_LASTING: dict[type[BaseException], str] = {
     errors.TopicAuthorizationFailedError: _ACLS,
     errors.GroupAuthorizationFailedError: _ACLS,
     errors.TransactionalIdAuthorizationFailed: _ACLS,
     errors.ClusterAuthorizationFailedError: _ACLS,
     errors.MessageSizeTooLargeError: _SIZE,
     errors.RecordListTooLargeError: _SIZE,
+    InvalidRecordError: "turn off the topic's validation of records",
     errors.InvalidTimestampError: "check this machine's clock",
     errors.InvalidSessionTimeoutError: "choose a --session-timeout that the brokers allow",
     errors.InvalidTransactionTimeout: "raise the brokers' transaction.max.timeout.ms",

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from streamproc.decode.codecs import MAX_BATCH_BYTES
 from streamproc.kafka.private.batch import FramedBatch
@@ -29,11 +29,11 @@ class Transactor:
             max_batch_size=SMALLEST_MESSAGE_BYTES,
             max_request_size=2 * MAX_BATCH_BYTES,
         )
-        self._sent: list[asyncio.Future[Any]] = []
+        self._sent: list[tuple[str, asyncio.Future[Any]]] = []
 
     async def fence(self) -> None:
         """Once this returns, the last owner's transaction has been either committed or aborted."""
-        async with asyncio.timeout(STEP_SECONDS):
+        async with self._step("taking over a task"):
             await self._producer.start()
 
     async def close(self) -> None:
@@ -42,15 +42,17 @@ class Transactor:
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[None]:
         """Commits only if every record was taken. aiokafka alone would commit after a rejected one."""
-        await self._producer.begin_transaction()
+        async with self._step("beginning a transaction"):
+            await self._producer.begin_transaction()
         try:
             yield
             await self.flush()
         except Exception:
             # Otherwise readers of these topics would wait for the next owner, or for the timeout.
-            await asyncio.gather(asyncio.wait_for(self._abort(), 2), return_exceptions=True)
+            with suppress(Exception):
+                await asyncio.wait_for(self._producer.abort_transaction(), 2)
             raise
-        async with asyncio.timeout(STEP_SECONDS):
+        async with self._step("committing"):
             await self._producer.commit_transaction()
 
     async def send(
@@ -61,39 +63,49 @@ class Transactor:
         value: bytes | None,
         headers: list[tuple[str, bytes]] | None = None,
     ) -> asyncio.Future[Any]:
-        async with asyncio.timeout(STEP_SECONDS):
+        async with self._step(f"writing to {topic}"):
             sent = await self._producer.send(topic, value, key, partition, headers=headers)
         return self._track(topic, sent)
 
     async def send_batches(self, batches: Batches) -> None:
         for topic, partition, framed in batches:
-            async with asyncio.timeout(STEP_SECONDS):
+            async with self._step(f"writing to {topic}"):
                 sent = await self._producer.send_batch(FramedBatch(framed, True), topic, partition=partition)
             self._track(topic, sent)
 
     async def send_offset(self, group: str, topic: str, partition: int, offset: int) -> None:
         """For those who watch the group's lag. Tasks never read it back."""
-        async with asyncio.timeout(STEP_SECONDS):
+        async with self._step("committing the group's offset"):
             await self._producer.send_offsets_to_transaction(
                 {TopicPartition(topic, partition): offset}, group
             )
 
     async def flush(self) -> None:
-        sent, self._sent = self._sent, []
-        async with asyncio.timeout(STEP_SECONDS):
-            await asyncio.gather(*sent)
+        for topic, sent in self._sent:
+            if not sent.done() or sent.exception():
+                async with self._step(f"writing to {topic}"):
+                    await sent
+        self._sent = []
+
+    @asynccontextmanager
+    async def _step(self, doing: str) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(STEP_SECONDS):
+                yield
+        except (AssertionError, errors.IllegalOperation):
+            # This is how a producer that has failed meets the next call. The records have the cause.
+            for topic, sent in self._sent:
+                if sent.done() and not sent.cancelled() and (cause := sent.exception()):
+                    cause.add_note(f"writing to {topic}")
+                    raise cause from None
+            raise errors.KafkaError(f"the producer has failed, {doing}") from None
+        except Exception as error:
+            error.add_note(doing)
+            raise
 
     def _track(self, topic: str, sent: asyncio.Future[Any]) -> asyncio.Future[Any]:
-        def name_topic(done: asyncio.Future[Any]) -> None:
-            if not done.cancelled() and (error := done.exception()):
-                error.add_note(f"writing to {topic}")
-
-        sent.add_done_callback(name_topic)
-        self._sent.append(sent)
+        self._sent.append((topic, sent))
         return sent
-
-    async def _abort(self) -> None:
-        await self._producer.abort_transaction()
 
 
 async def stop_producer(producer: AIOKafkaProducer) -> None:

@@ -1,8 +1,10 @@
 """The tasks that a worker holds from one rebalance to the next."""
 
 import asyncio
+import gc
 import time
-from collections.abc import Iterable
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
 
 from streamproc.decode.decoder import Decoder
 from streamproc.errors import StateError
@@ -16,8 +18,10 @@ from streamproc.tasks.plan import inputs
 from streamproc.tasks.shard import ShardTask
 from streamproc.worker.control import Control, task_name
 from streamproc.worker.counting import CountRunner
+from streamproc.worker.disk import DamagedShardsError
 from streamproc.worker.estimating import ShardRunner
 from streamproc.worker.runner import Context, Runner
+from streamproc.worker.setup import require_same_app
 
 HANDOVER_SECONDS = 5
 
@@ -33,16 +37,18 @@ class Assignment:
         self.fencing = asyncio.gather(*(transactor.fence() for transactor in self._transactors.values()))
         self.counting: dict[Partition, CountRunner] = {}
         self.shards: dict[Partition, ShardRunner] = {}
+        self.runners: Mapping[Partition, Runner] = ChainMap(self.counting, self.shards)  # type: ignore[arg-type]
         self.is_open = False
-
-    @property
-    def runners(self) -> dict[Partition, Runner]:
-        return {**self.counting, **self.shards}
 
     async def open(self, control: Control, store: PageStore) -> None:
         """Call it when the table has been restored."""
         await self.fencing
-        context, positions = self._context, await control.positions(wait=True)
+        context = self._context
+        # A worker may sleep through anything, and wake to a rebalance with no error.
+        require_same_app(await control.plan(), context.setup.plan)
+        positions = await control.positions(wait=True)
+        # The last assignment's shards lie in cycles, and would stay in memory beside their successors.
+        gc.collect()
         settings, topics = context.job.settings, inputs(context.job.settings)
         decoders = {topic: Decoder(fields, context.job.formats) for topic, fields in topics.items()}
         damaged: dict[int, StateError] = {}
@@ -57,6 +63,7 @@ class Assignment:
                 self.shards[partition] = await context.compute(self._open_shard, partition, position, store)
             except DamagedStateError as error:
                 damaged[number] = error
+        context.wipes.note_opening(failed=set(damaged))
         if damaged:
             raise DamagedShardsError(damaged)
         for runner in self.runners.values():
@@ -83,9 +90,3 @@ class Assignment:
                         pass
         finally:
             await asyncio.gather(*(transactor.close() for transactor in self._transactors.values()))
-
-
-class DamagedShardsError(DamagedStateError):
-    def __init__(self, shards: dict[int, StateError]) -> None:
-        super().__init__("; ".join(f"shard {number}: {error}" for number, error in shards.items()))
-        self.shards = set(shards)

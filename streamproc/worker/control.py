@@ -24,6 +24,8 @@ class Control:
         self._read = {PLAN: 0, POSITIONS: 0}
 
     async def plan(self) -> Plan | None:
+        """Read anew each time, since the topic may not be the one that it was."""
+        self._values[PLAN], self._read[PLAN] = {}, 0
         stored = (await self._catch_up(PLAN, wait=False)).get(b"plan")
         return read_plan(stored) if stored else None
 

@@ -24,8 +24,9 @@ def where(partition: Partition, offset: int) -> str:
 
 def bad_run(partition: Partition, first: Letter) -> InputError:
     return InputError(
-        f"too many records cannot be read, from {where(partition, first.offset)} on ({first.reason}). None of "
-        "them is lost: mend the field options and start again, or pass --max-dead-share 1 to make them dead letters"
+        f"too many records cannot be read, from {where(partition, first.offset)} on ({first.reason}). "
+        "None of them is lost: mend the field options and start again, or pass --max-dead-share 1 to make "
+        "them dead letters"
     )
 
 
@@ -34,8 +35,8 @@ def skip_lost(task: CountTask, partition: Partition, start: int, end: int, allow
     wanted = task.read
     if wanted > end:
         raise InputError(
-            f"{where(partition, wanted)} is next, but the partition ends at {end}: the topic was recreated or "
-            "truncated; start a new --app-id, with --seed-counts"
+            f"{where(partition, wanted)} is next, but the partition ends at {end}: the topic was recreated "
+            "or truncated; start a new --app-id, with --seed-counts"
         )
     task.skip_to(start)
     lost = task.read - wanted

@@ -59,8 +59,8 @@ class ShardRunner(Runner):
 
     async def _out_of_range(self, wanted: int, start: int, end: int) -> None:
         raise StateError(
-            f"shard {self.partition[1]} needs offset {wanted} of {self.partition[0]}, which holds {start} to {end}: "
-            "counts are lost; start a new --app-id, with --seed-counts"
+            f"shard {self.partition[1]} needs offset {wanted} of {self.partition[0]}, "
+            f"which holds {start} to {end}: counts are lost; start a new --app-id, with --seed-counts"
         )
 
     async def _catch_up(self) -> None:

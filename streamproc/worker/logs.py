@@ -50,8 +50,9 @@ def start_logging(settings: ProcessSettings) -> None:
     if not debugging:
         handler.addFilter(Throttle())
     # The libraries log each retry as an error, and at their debug level the credentials that they send.
-    logging.basicConfig(
-        handlers=[handler], level=logging.INFO if debugging else logging.CRITICAL + 1, force=True
-    )
+    libraries = logging.INFO if debugging else logging.CRITICAL + 1
+    logging.basicConfig(handlers=[handler], level=libraries, force=True)
+    # Faust's services log under the names of our subclasses.
+    logging.getLogger("streamproc.kafka.private").setLevel(libraries)
     logging.getLogger("streamproc").setLevel(settings.log_level.upper())
     logging.captureWarnings(True)

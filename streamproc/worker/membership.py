@@ -5,6 +5,7 @@ Any failure ends the stay. The worker then joins afresh, which is the only way o
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, cast
 import faust
 from faust.types import TP
 
+from streamproc.kafka.failures import TaskEndedError
 from streamproc.kafka.private.app import ChunkApp, Verbatim
 from streamproc.kafka.private.driver import ChunkConsumer, leave
 from streamproc.kafka.private.store import PageStore, PageTable
@@ -23,6 +25,8 @@ from streamproc.worker.runner import Context
 
 log = logging.getLogger(__name__)
 NO_URL = "http://none"
+STANDSTILL_SECONDS = 60
+"""How long a rebalance or a restore may make no progress. Faust's own would wait for ever."""
 
 
 class Membership:
@@ -41,6 +45,7 @@ class Membership:
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._background: set[asyncio.Task[Any]] = set()
         self._opening: asyncio.Task[None] | None = None
+        self._reassigned_at = time.monotonic()
         self.app = app = ChunkApp(
             names.group,
             self,
@@ -80,19 +85,28 @@ class Membership:
 
         def ended(task: asyncio.Task[Any]) -> None:
             self._background.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self.fail(error)
+            if not task.cancelled():
+                if error := task.exception():
+                    self.fail(error)
+            elif not task.cancelling():
+                # Nobody cancelled it: it awaited a future that was cancelled.
+                self.fail(TaskEndedError(work))
 
         task = asyncio.create_task(work)
         self._background.add(task)
         task.add_done_callback(ended)
         return task
 
+    def keep(self, work: Coroutine[Any, Any, Any]) -> None:
+        """As `spawn`, for work that has no end. However it ends, so does the stay."""
+        self.spawn(work).add_done_callback(lambda _: self.fail(TaskEndedError(work)))
+
     def join(self) -> None:
         self.spawn(self.app.start())
-        self.spawn(self._watch())
+        self.keep(self._watch())
 
     async def leave(self) -> None:
+        self.failure.cancel()
         with suppress(TimeoutError):
             await self._close_assignment()
         for task in self._background:
@@ -101,14 +115,13 @@ class Membership:
         await asyncio.wait([asyncio.create_task(self.app.stop())], timeout=1)
 
     async def revoked(self) -> None:
-        try:
-            await self._close_assignment()
-        except TimeoutError as error:
-            self.fail(error)
+        await self._close_assignment()
 
     def assigned(self, partitions: set[TP]) -> None:
-        self.context.status.rebalances += 1
-        self.assignment = Assignment(self.context, partitions)
+        # A worker that is leaving must not fence those who stay.
+        if not self.failure.done():
+            self.context.status.rebalances += 1
+            self.assignment, self._reassigned_at = Assignment(self.context, partitions), time.monotonic()
 
     async def fenced(self) -> None:
         if self.assignment:
@@ -116,15 +129,19 @@ class Membership:
             await asyncio.wait([self.assignment.fencing])
 
     async def _agent(self, stream: faust.StreamT[Any]) -> None:
-        events: AsyncIterator[faust.EventT[Any]] = stream.events()  # type: ignore[assignment]
-        async for event in events:
-            assignment, partition = self.assignment, event.message.tp
-            if assignment and assignment.is_open and (runner := assignment.runners.get(partition)):
-                try:
-                    await runner.feed(event.value)  # type: ignore[arg-type]
-                except Exception as error:
-                    # Faust would log it, restart the agent and go on without the chunk.
-                    self.fail(error)
+        events: AsyncIterator[faust.EventT[Any]] = stream.events()
+        # However it ends, Faust would restart the agent and go on without the chunk.
+        try:
+            async for event in events:
+                await self._feed(event.message.tp, event.value)
+        except Exception as error:
+            self.fail(error)
+        finally:
+            self.fail(TaskEndedError("an agent"))
+
+    async def _feed(self, partition: TP, chunk: Any) -> None:
+        if self.assignment and self.assignment.is_open and (runner := self.assignment.runners.get(partition)):
+            await runner.feed(chunk)
 
     async def _restored(self) -> None:
         if self.assignment and not self._opening and self.app.has_restored_latest:
@@ -140,13 +157,14 @@ class Membership:
             for shard in topics.get(self.context.job.names.changelog, ())
         }
         status.shards = {shard: runner.shard_status for (_, shard), runner in assignment.shards.items()}
-        status.phase, status.trouble = "running", None
+        if status.phase != "stopping":
+            status.phase, status.trouble = "running", None
         shards = ", ".join(map(str, status.shards)) or "none"
         log.info("Running with %d input partition(s) and shard(s) %s", len(assignment.counting), shards)
 
     async def _close_assignment(self) -> None:
         status, assignment, self.assignment = self.context.status, self.assignment, None
-        status.shards, status.partitions = {}, {}
+        status.shards, status.partitions, self._reassigned_at = {}, {}, time.monotonic()
         if status.phase == "running":
             status.phase = "rebalancing"
         if self._opening:
@@ -162,6 +180,10 @@ class Membership:
             await asyncio.sleep(1)
             if self.app.failure:
                 raise self.app.failure
+            still = time.monotonic() - max(self._reassigned_at, self.store.restored_at)
+            if not self._opening and still > STANDSTILL_SECONDS:
+                step = "restoring state" if self.assignment else "joining the group"
+                raise TimeoutError(f"no progress in {step} for {STANDSTILL_SECONDS} seconds")
             if self.consumer.group.subscription():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.consumer.poll_group(), 5)

@@ -19,6 +19,7 @@ from typing import NamedTuple, TypeVar
 from streamproc.decode.batches import Chunk
 from streamproc.kafka.private.reader import OutOfRange, Partition, Reader
 from streamproc.kafka.transactions import Transactor
+from streamproc.worker.disk import Wipes
 from streamproc.worker.setup import Job, Setup
 from streamproc.worker.status import PartitionStatus, Status
 
@@ -33,6 +34,7 @@ class Context(NamedTuple):
     status: Status
     thread: Executor
     """The one thread that computes, so that heartbeats and fetches never wait for a long step."""
+    wipes: Wipes
 
     async def compute(self, function: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self.thread, function, *arguments)

@@ -45,6 +45,11 @@ async def stored_plan(job: Job, control: Control, widths: dict[str, int]) -> Pla
     return plan
 
 
+def require_same_app(found: Plan | None, known: Plan) -> None:
+    if not found or found.instance != known.instance:
+        raise StateError("the app's topics, or the cluster, were recreated under this worker: start it again")
+
+
 async def new_plan(job: Job, admin: Admin, reader: Reader, widths: dict[str, int]) -> Plan:
     settings, names = job.settings, job.names
 
@@ -70,8 +75,8 @@ async def new_plan(job: Job, admin: Admin, reader: Reader, widths: dict[str, int
     if (job.replay or not settings.from_) and await is_used(settings.output_topic):
         way = "" if job.replay else ", or take it over with --from"
         raise SettingsError(
-            f"the topic {settings.output_topic} has rows from another app, which a new one would publish again: "
-            f"give another --output-topic{way}"
+            f"the topic {settings.output_topic} has rows from another app, which a new one would "
+            f"publish again: give another --output-topic{way}"
         )
     return await make_plan(settings, job.replay, job.formats, admin, reader, widths)
 
@@ -81,8 +86,8 @@ async def set_up(job: Job, admin: Admin, reader: Reader, control: Control, known
     settings, widths = job.settings, await admin.widths()
     topics.require_inputs(settings, widths)
     stored = plan = await stored_plan(job, control, widths)
-    if known and (not plan or plan.instance != known.instance):
-        raise StateError("the app's topics, or the cluster, were recreated under this worker: start it again")
+    if known:
+        require_same_app(plan, known)
     if not plan:
         try:
             plan = await new_plan(job, admin, reader, widths)
@@ -98,8 +103,7 @@ async def set_up(job: Job, admin: Admin, reader: Reader, control: Control, known
             raise SettingsError(
                 f"the topic {missing[0].name} is missing: `streamproc doctor` lists those to create"
             )
-        await admin.create(missing, settings.replication_factor)
-        widths = await admin.widths()
+        widths = await admin.create(missing, settings.replication_factor)
     configs = await admin.configs(topic.name for topic in needed)
     destinations = {
         topic.name: topics.check(topic, widths[topic.name], configs[topic.name]) for topic in needed

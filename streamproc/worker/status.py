@@ -38,7 +38,7 @@ class ShardStatus(NamedTuple):
     pooled: list[float]
     fallback: Estimates
     find: Callable[[Texts], list[Standing]]
-    """By ads' keys. It may block while a checkpoint is written, and raises StateError once the shard is gone."""
+    """By ads' keys. It may wait for a checkpoint, and raises StateError once the shard is gone."""
 
 
 @dataclass

@@ -5,12 +5,13 @@ from typing import Any
 
 import faust
 from faust.tables.manager import TableManager
-from mode.utils.queues import FlowControlEvent
+from faust.tables.recovery import Recovery
+from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
-from streamproc.kafka.private.driver import ChunkTransport, Host
+from streamproc.kafka.private.driver import ChunkTransport, Host, Supervised
 
 
-class Verbatim(faust.Schema):
+class Verbatim(faust.Schema):  # type: ignore[type-arg]
     """Hands the driver's chunks to the agents as they are."""
 
     def loads_value(self, app: Any, message: Any, **kwargs: Any) -> Any:
@@ -24,7 +25,39 @@ class _Flow(FlowControlEvent):
             super().resume()
 
 
+class _Recovery(Supervised, Recovery):
+    pass
+
+
+class _ChangelogQueue(ThrowableQueue):  # type: ignore[type-arg]
+    """A rebalance empties the queue, but a record that was waiting for room in it gets in later.
+
+    Recovery would then skip the records before that one.
+    """
+
+    app: faust.App
+
+    async def get(self) -> Any:
+        while (event := await super().get()).message.generation_id != self.app.consumer_generation_id:
+            pass
+        return event
+
+
 class _Tables(TableManager):
+    @property
+    def recovery(self) -> Recovery:
+        self._recovery = self._recovery or _Recovery(self.app, self, beacon=self.beacon, loop=self.loop)
+        return self._recovery
+
+    @property
+    def changelog_queue(self) -> "ThrowableQueue[Any]":
+        if self._changelog_queue is None:
+            queue = self._changelog_queue = _ChangelogQueue(
+                self.app.conf.stream_buffer_maxsize, flow_control=self.app.flow_control, clear_on_resume=True
+            )
+            queue.app = self.app  # type: ignore[assignment]
+        return self._changelog_queue
+
     async def on_start(self) -> None:
         """Faust sleeps for a second here, in which agents add their topics."""
         while len(self.app.topics) < len(self.app.agents):
@@ -33,7 +66,7 @@ class _Tables(TableManager):
         await self.recovery.start()
 
 
-class _Boot(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+class _Boot(faust.App.BootStrategy):  # type: ignore[valid-type,misc]
     # Faust's producer would write outside the tasks' transactions.
     enable_kafka_producer = False
 

@@ -7,15 +7,18 @@ offsets: tasks do, in their transactions.
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import aiokafka
 from faust.transport import consumer
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
+from mode import Service
 
 from streamproc.decode.batches import Chunk, Records, read_records
+from streamproc.kafka.failures import TaskEndedError
 from streamproc.kafka.private.reader import OutOfRange, Reader
 
 Entry = tuple[int, bytes | None, Any]
@@ -28,11 +31,31 @@ class Host(Protocol):
     reader: Reader
     group_options: dict[str, Any]
 
+    def fail(self, error: BaseException) -> None: ...
+
     async def revoked(self) -> None: ...
 
     def assigned(self, partitions: set[TP]) -> None: ...
 
     async def fenced(self) -> None: ...
+
+
+class Supervised(Service):
+    """For a service whose tasks should all run for ever. Faust lets one that is cancelled end in silence."""
+
+    app: Any
+
+    def add_future(self, coro: Awaitable[Any]) -> asyncio.Future[Any]:
+        def ended(_: object) -> None:
+            self.app.transport.host.fail(self.crash_reason or TaskEndedError(coro))
+
+        task = super().add_future(coro)
+        task.add_done_callback(ended)
+        return task
+
+
+class _Fetcher(Supervised, consumer.Fetcher):
+    pass
 
 
 class _Forgetful(dict[TP, int | None]):
@@ -51,17 +74,32 @@ class _Listener(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def on_partitions_revoked(self, revoked: Iterable[TP]) -> None:
         owner = self._owner
-        owner.app.on_rebalance_start()
-        owner.host.reader.forget(revoked)
-        await owner.on_partitions_revoked({TP(*partition) for partition in revoked})
-        await owner.host.revoked()
+        with self._reported():
+            owner.app.on_rebalance_start()
+            self._cut_off(revoked)
+            await owner.on_partitions_revoked({TP(*partition) for partition in revoked})
+            await owner.host.revoked()
 
     async def on_partitions_assigned(self, assigned: Iterable[TP]) -> None:
         owner = self._owner
-        owner.group.pause(*assigned)
-        owner.app.consumer_generation_id += 1
-        owner.host.assigned(owner.assignment())
-        await owner.on_partitions_assigned(owner.assignment(), owner.app.consumer_generation_id)
+        with self._reported():
+            owner.group.pause(*assigned)
+            self._cut_off(assigned)
+            owner.host.assigned(owner.assignment())
+            await owner.on_partitions_assigned(owner.assignment(), owner.app.consumer_generation_id)
+
+    def _cut_off(self, partitions: Iterable[TP]) -> None:
+        """What is on its way is dropped, so nothing more may be fetched until there has been a seek."""
+        self._owner.app.consumer_generation_id += 1
+        self._owner.host.reader.forget(partitions)
+
+    @contextmanager
+    def _reported(self) -> Iterator[None]:
+        """aiokafka only logs what a listener raises."""
+        try:
+            yield
+        except Exception as error:
+            self._owner.host.fail(error)
 
 
 class ChunkConsumer(consumer.Consumer):
@@ -79,6 +117,10 @@ class ChunkConsumer(consumer.Consumer):
 
     async def on_start(self) -> None:
         await self.group.start()
+
+    def _get_tasks(self) -> Iterable[Any]:
+        """Faust's timers for committing offsets, which would wake an idle worker for nothing."""
+        return ()
 
     async def on_stop(self) -> None:
         await self.group.stop()
@@ -165,6 +207,7 @@ def _entries(chunk: Chunk | OutOfRange) -> list[Entry]:
 
 class ChunkTransport(stock.Transport):
     Consumer = ChunkConsumer
+    Fetcher = _Fetcher
     host: Host
 
 

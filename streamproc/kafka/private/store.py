@@ -5,6 +5,7 @@ Faust's own way writes RocksDB before the commit, so that a crash would leave it
 
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,12 +30,12 @@ class Partition:
         try:
             self.db = self._open()
         except StateError:
-            self.destroy()
+            shutil.rmtree(path, ignore_errors=True)
             self.db = self._open()
 
     def get(self, key: bytes) -> bytes | None:
         with self._errors():
-            return self.db.get(key)  # type: ignore[no-any-return]
+            return self.db.get(key)
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
         with self._errors():
@@ -61,10 +62,6 @@ class Partition:
         with self.lock, suppress(Exception):
             self.db.close()
 
-    def destroy(self) -> None:
-        self.close()
-        shutil.rmtree(self.path, ignore_errors=True)
-
     def _open(self) -> rocksdict.Rdict:
         options = rocksdict.Options(raw_mode=True)
         options.create_if_missing(True)
@@ -78,7 +75,7 @@ class Partition:
         options.set_enable_blob_gc(True)
         # The changelog is the write-ahead log.
         writing = rocksdict.WriteOptions()
-        writing.disable_wal = True
+        writing.disable_wal = True  # type: ignore[method-assign,assignment]
         with self._errors():
             db = rocksdict.Rdict(str(self.path), options)
             db.set_write_options(writing)
@@ -103,6 +100,8 @@ class PageStore(rocksdb.Store):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._partitions: dict[int, Partition] = {}
+        self.restored_at = 0.0
+        """When recovery last brought a record, on the monotonic clock."""
 
     def partition(self, number: int) -> Partition:
         if number not in self._partitions:
@@ -112,10 +111,15 @@ class PageStore(rocksdb.Store):
     def _db_for_partition(self, partition: int) -> rocksdict.Rdict:
         return self.partition(partition).db
 
-    def apply_changelog_batch(self, batch: Iterable[EventT], to_key: Any, to_value: Any) -> None:
+    def persisted_offset(self, tp: TP) -> int | None:
+        stored = self.partition(tp.partition).get(self.offset_key)
+        return None if stored is None else int(stored)
+
+    def apply_changelog_batch(self, batch: Iterable[EventT[Any]], to_key: Any, to_value: Any) -> None:
         """Recovery only logs what is raised here, and goes on."""
         try:
             for message in (event.message for event in batch):
+                self.restored_at = time.monotonic()
                 self.partition(message.partition).write([(message.key, message.value)], message.offset)  # type: ignore[list-item]
         except StateError as error:
             self.on_error(error)
@@ -126,10 +130,10 @@ class PageStore(rocksdb.Store):
                 self._partitions.pop(tp.partition).close()
 
     def close(self, destroy: Iterable[int] = ()) -> None:
-        for number in destroy:
-            self.partition(number).destroy()
         while self._partitions:
             self._partitions.popitem()[1].close()
+        for number in destroy:
+            shutil.rmtree(self.partition_path(number), ignore_errors=True)
 
 
 class PageTable(faust.Table):  # type: ignore[type-arg]
