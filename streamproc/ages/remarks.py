@@ -57,6 +57,11 @@ def _source(plan: Plan, group: Group, name: str, feature: Feature) -> str:
         case "sizes":
             who = f"they and the rates of {feature.teacher}" if feature.teacher else "they"
             return f"Ad sizes grow with the reach of their ranges{power}, so {who} shape the split of {name}."
+        case "neighbours" if plan.sizes == "auto":
+            return (
+                f"The ranges do not overlap, so {name} is split by a smooth curve through their sizes. "
+                "If the file is a report by age, --sizes reach narrows the intervals."
+            )
         case "neighbours":
             return f"The ranges do not overlap, so {name} is split by a smooth curve through their sizes."
         case "audience":

@@ -5,6 +5,7 @@ audience, and else is flat. Unless it is the known audience, the rates of a feat
 correct that shape. A feature that follows the exposure has its shape times a rate by age of its own.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -88,7 +89,7 @@ class Shaper:
     def _from_sizes(self, values: Floats) -> tuple[Shape | None, tuple[float, float] | None]:
         if self.sizes == "budget" or len(self.covers) < 2 or not values.any():
             return None, None
-        # Ranges that never overlap are a breakdown by age, whose sizes are the distribution itself.
+        # Ranges that never overlap are most likely a breakdown by age, whose sizes are its distribution.
         breakdown = self.covers.sum(0).max() == 1
         if breakdown and self.sizes == "auto" and (self.audience is not None or len(self.covers) < 3):
             return None, None
@@ -97,10 +98,8 @@ class Shaper:
         if self.sizes == "auto" and not breakdown:
             free = replace(model, power=0.5, power_spread=1.0)
             posterior = fit(free, sizes)
-            power = found, error = (
-                free.power + float(posterior.beta[1]),
-                float(np.sqrt(posterior.covariance[1, 1])),
-            )
+            found, error = free.power + float(posterior.beta[1]), math.sqrt(posterior.covariance[1, 1])
+            power = found, error
             if found < max(_LEAST_POWER, _LEAST_ERRORS * error):
                 return None, power
             if abs(found - 1) > _LEAST_ERRORS * error:
@@ -108,6 +107,9 @@ class Shaper:
         if not model.power_spread:
             posterior = fit(model, sizes)
         draws = model.theta(posterior.draws(model, _rng(0)))
+        if breakdown and self.sizes == "auto":
+            # Nothing here can rule budgets out, so half of the draws allow for them.
+            draws[::2] = self._unknown(AUDIENCE_SCALE.typical, _rng(0))[::2]
         root = basis(self.covers.shape[1]) @ np.transpose(np.linalg.qr(posterior.root[:, model.fixed :], "r"))
         source: Source = "neighbours" if breakdown else "sizes"
         return Shape(model.theta(posterior.beta), draws, source, Leeway(root, _AS_FITTED)), power

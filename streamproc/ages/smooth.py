@@ -20,7 +20,7 @@ _ROUNDS = 80
 _HEAD_START = 6
 _LEVEL_PRECISION = 1e-6
 # The Laplace approximation takes the sigmas and tau as known, which leaves its spread a little short.
-_WIDENING = 1.1
+_WIDENING = 1.05
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,15 @@ def test_a_breakdown_is_regrouped_along_its_own_slope():
     assert misplaced(standardize(ads, ["people"]).table["people"], truth) < 0.01
 
 
+def test_ranges_that_do_not_overlap_cannot_rule_budgets_out():
+    ads = {"age": ["13-19", "20-29", "30-39", "40-49", "50-59", "60+"] * 300, "n": [10_000] * 1_800}
+    doubted, trusted = (
+        standardize(ads, ["n"], sizes=rule).groups[0].features["n"] for rule in ("auto", "reach")
+    )
+    assert doubted.by_band.value == pytest.approx(trusted.by_band.value)
+    assert doubted.doubt > 1.5 * trusted.doubt
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_plain_fit_agrees_with_scipy_on_the_unreduced_likelihood(seed):
     rng = np.random.default_rng(seed)
