@@ -102,24 +102,25 @@ class App:
 
     def produce(self, topic, records, **config):
         """Each is a value, sent unkeyed to the partitions in turn, or a dict of arguments to `produce`."""
-        producer, failures = self.producer(**config), []
-        for number, record in enumerate(records):
-            arguments = (
-                record
-                if isinstance(record, dict)
-                else {"value": record, "partition": number % self.widths[topic]}
-            )
-            producer.produce(
-                topic, on_delivery=lambda error, _: error and failures.append(error), **arguments
-            )
-        assert producer.flush(120) == 0
-        assert not failures
+        self._deliver([(topic, number, record) for number, record in enumerate(records)], config)
 
     def send(self, impressions=(), events=(), **config):
-        """Records given as (ad, time in seconds)."""
-        for topic, records in ((self.impressions, impressions), (self.events, events)):
-            if records:
-                self.produce(topic, [value(*record) for record in records], **config)
+        """Records given as (ad, time in seconds). Both topics fill at the same pace."""
+        queued = sorted(
+            (number / len(records), topic, number, value(*record))
+            for topic, records in ((self.impressions, impressions), (self.events, events))
+            for number, record in enumerate(records)
+        )
+        self._deliver([entry[1:] for entry in queued], config)
+
+    def _deliver(self, entries, config):
+        producer, failures = self.producer(**config), []
+        for topic, number, record in entries:
+            if not isinstance(record, dict):
+                record = {"value": record, "partition": number % self.widths[topic]}
+            producer.produce(topic, on_delivery=lambda error, _: error and failures.append(error), **record)
+        assert producer.flush(120) == 0
+        assert not failures
 
     def read(self, topic):
         """Every committed message so far, in order within each partition."""

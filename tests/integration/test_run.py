@@ -39,7 +39,7 @@ def test_piped_history_gives_a_replays_rows_and_stragglers_show_as_late(app):
     next_week = ("wild", NEW_YEAR + 8 * 24 * HOUR)
     half_past = [("last", NEW_YEAR + 24.5 * HOUR)] * 9
     app.send(
-        [*impressions[:3_000], next_week, *impressions[3_000:], *half_past], events, batch_num_messages=20
+        [*impressions[:3_000], next_week, *impressions[3_000:], *half_past], events, batch_num_messages=100
     )
     expected = expected_rows(impressions, events)
     assert_right(app.wait_for_rows(len(expected)), expected)
