@@ -50,7 +50,9 @@ class NumberReader:
         self.blanks = 0
 
     def read(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null):
+        if cells.dtype.is_integer() or cells.dtype in (pl.Boolean, pl.Null):
+            values = cells.cast(pl.Float64)
+        elif cells.dtype.is_numeric():
             values = cells.cast(pl.Float64).fill_nan(None)
         elif cells.dtype in (pl.String, pl.Categorical, pl.Enum):
             values = self._parse(cells.cast(pl.String))

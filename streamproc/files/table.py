@@ -211,4 +211,4 @@ def _as_text(cells: pl.Series) -> pl.Series:
         text = cells.cast(pl.String)
     except pl.exceptions.PolarsError:
         raise CellError(0, f"holds {cells.dtype}, where text is expected") from None
-    return text.replace("", None)
+    return text.replace("", None) if text.str.len_bytes().min() == 0 else text

@@ -12,11 +12,11 @@ from streamproc.files.text import has_blanks, unguard
 _WORDS = (
     "(?:grand |overall |sub-?)?(?:totals?|totais|totale|totales|totaal|totalt|totaux)"
     "(?: geral| general| général)?"
-    "|gesamt(?:summe|ergebnis)?|insgesamt|summe|sum|итого|всего|合計|总计"
+    "|gesamt(?:summe|ergebnis)?|insgesamt|summe|итого|всего|合計|总计"
 )
-LABEL = rf"(?i)^(?:{_WORDS})(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
+LABEL = rf"(?i)^(?:{_WORDS}|sum)(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
 _REPORT_LABEL = rf"(?i)^(?:{_WORDS}) ?: ."
-_MAY_BE_LABEL = rf"(?i)^\s*(?:{_WORDS})"
+_MAY_BE_LABEL = rf"(?i)^\s*(?:{_WORDS}|sum)"
 _EDGE = 3
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -47,12 +48,12 @@ class Columnar:
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:
         table = self._table.select(self._fields[self.columns[i]].alias(str(i)) for i in wanted)
-        step = 2 * formats.PART_ROWS
-        for start in range(0, self._height, step):
-            with self._reading():
-                part = table.slice(start, step).collect()
-            self.done = (start + len(part)) / self._height
-            yield part.with_columns(pl.Series(LINE, np.arange(start + 1, start + 1 + len(part))))
+        rows = 0
+        with self._reading():
+            for part in table.collect_batches(chunk_size=formats.PART_ROWS):
+                first, rows = rows + 1, rows + len(part)
+                self.done = rows / max(self._height, 1)
+                yield part.rechunk().with_columns(pl.Series(LINE, np.arange(first, rows + 1)))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -76,7 +77,7 @@ class JsonLines:
 
     @cached_property
     def columns(self) -> list[str]:
-        records = self._records(next(self.blocks(), b""), 1)
+        records = islice(self._records(next(self.blocks(), b""), 1), 5_000)
         return list(dict.fromkeys(name for _, record in records for name in record))
 
     def blocks(self) -> Iterator[bytes]:

@@ -1,8 +1,10 @@
 """A counts file: which of its columns is which, and its rows as keys, buckets and numbers."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from streamproc.columns.keys import CAMPAIGN_MARK, FALLBACK_ID, MAX_ID_BYTES, join_ids
@@ -17,8 +19,8 @@ from streamproc.offline.history import CountRows
 from streamproc.settings.history import CountsSettings
 from streamproc.settings.records import Side
 
-TIMES = ("bucket_start", "hour", "day", "date", "timestamp", "time", "datetime")
-DAYS, HOURS = ("day", "date"), ("hour", "hour of day", "hour of the day", "time")
+TIMES = ("bucket_start", "hour", "timestamp", "datetime", "time", "date", "day")
+DAYS, HOURS = ("date", "day"), ("hour", "hour of day", "hour of the day", "time")
 IMPRESSIONS = ("impressions", "impr")
 EVENTS = ("clicks", "conversions", "link clicks")
 LARGEST_COUNT = 2**53
@@ -189,12 +191,18 @@ class CountsFile:
         return self._left_out.drop(part, rows, "row{s} with " + what)
 
     def _keys(self, part: pl.DataFrame) -> Texts:
-        ids = [self.table.convert(part, name, _id) for name in (*self._campaign, *self._ad)]
-        if len(self._ad) > 1:
-            ids[-len(self._ad) :] = [
-                join_ids(list(map(Texts.from_series, ids[-len(self._ad) :]))).to_series()
-            ]
-        return Texts.from_series(ids[0] + CAMPAIGN_MARK + ids[1] if self._campaign else ids[0])
+        names = [*self._campaign, *self._ad]
+        ids = [self.table.convert(part, name, _id) for name in names]
+        with suppress(ValueError):
+            if len(self._ad) > 1:
+                ids[-len(self._ad) :] = [
+                    join_ids(list(map(Texts.from_series, ids[-len(self._ad) :]))).to_series()
+                ]
+            keys = Texts.from_series(ids[0] + CAMPAIGN_MARK + ids[1] if self._campaign else ids[0])
+            if np.count_nonzero(keys.data == ord(CAMPAIGN_MARK)) == len(keys) * len(self._campaign):
+                return keys
+        line = part.filter(pl.any_horizontal(part[name].str.contains("[\0\1]") for name in names))[LINE][0]
+        raise InputError(f"{self.table.where(line)}: an id holds the character U+0000 or U+0001")
 
 
 def _times(cells: pl.Series, reader: TimeReader) -> pl.Series:
@@ -213,7 +221,6 @@ def _times(cells: pl.Series, reader: TimeReader) -> pl.Series:
 def _id(cells: pl.Series) -> pl.Series:
     # Several joined fields may be longer than one.
     refuse(cells.str.len_bytes() > 8 * MAX_ID_BYTES, cells, "is too long for an id")
-    refuse(cells.str.contains_any(["\0", CAMPAIGN_MARK]), cells, "holds the character U+0000 or U+0001")
     refuse(cells == FALLBACK_ID, cells, "is reserved")
     return cells
 

@@ -33,7 +33,7 @@ class FileSettings(Settings, title="Reading files"):
     """The sheet to read, in a workbook where several have the columns."""
 
 
-class DatedFileSettings(FileSettings, title="Reading files"):
+class DatedFileSettings(FileSettings, title="Times in files"):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """Order of day, month and year, for a file that does not show what 01/02/2026 is."""
     time_zone: Annotated[str, AfterValidator(_zone)] = "UTC"

@@ -24,7 +24,7 @@ class CountsSettings(DatedFileSettings, RecordSettings, BucketSettings, title="C
     """The time of every row, for a report on one period that has no time column."""
 
 
-class SeedSettings(SpanSettings, CountsSettings, title="Span of time"):
+class SeedSettings(SpanSettings, CountsSettings, title="Starting from history"):
     seed_counts: Path | None = None
     """Counts file, such as an earlier output, whose rows before --from set the estimates going."""
 
