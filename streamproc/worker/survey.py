@@ -1,11 +1,13 @@
 """Looks at the inputs, and makes a new app's plan. It writes nothing."""
 
+import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import aclosing
 from statistics import median_high
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from streamproc.tasks.messages import source_of
 from streamproc.tasks.plan import Plan, fixed_settings, inputs
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 SAMPLE, FEWEST_TO_JUDGE = 200, 5
 
 
@@ -42,6 +45,16 @@ async def sample(reader: Reader, partition: Partition, start: int, stop: int) ->
     return None
 
 
+async def patiently(decode: Callable[..., T], *arguments: object) -> T:
+    """Waits for as long as the Schema Registry is down."""
+    while True:
+        try:
+            return await asyncio.to_thread(decode, *arguments)
+        except TryLater as error:
+            log.warning("Waiting: %s", error)
+            await asyncio.sleep(1)
+
+
 async def make_plan(
     settings: WorkerSettings,
     replay: bool,
@@ -58,12 +71,13 @@ async def make_plan(
         own = [partition for partition in numbers if partition[0] == topic]
         for partition in own:
             if records := await sample(reader, partition, starts[partition], ends[partition]):
-                try:
-                    samples[partition] = decoder.decode(records.values, now, records.keys, records.timestamps)
-                except TryLater as error:
-                    raise TimeoutError(str(error)) from None
+                columns = records.values, now, records.keys, records.timestamps
+                samples[partition] = await patiently(decoder.decode, *columns)
         if settings.max_dead_share < 1:
             _refuse_if_unreadable(topic, samples.values())
+        for side in (own.side for own in fields if own.filters and samples):
+            if not any(len(decoded.seen[side].times) for decoded in samples.values()):
+                log.warning("None of the first records of %s passes the %s' filter", topic, side.name.lower())
         if trimmed := [partition for partition in own if starts[partition] > 0]:
             firsts = [first for p in trimmed if p in samples and (first := _first_time(samples[p]))]
             whole_from = max(whole_from, *firsts or [await _retained_from(admin, topic, now)])

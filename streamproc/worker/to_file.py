@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from streamproc.decode.batches import Chunk
-from streamproc.decode.decoder import Decoder, TryLater
+from streamproc.decode.decoder import Decoder
 from streamproc.errors import BrokerError
 from streamproc.files.writer import Writer
 from streamproc.kafka.connection import check_connection, client_options
@@ -28,7 +28,7 @@ from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.count import CountTask, Letter
 from streamproc.tasks.plan import inputs
 from streamproc.worker.counting import bad_run, skip_lost
-from streamproc.worker.survey import make_plan, sources
+from streamproc.worker.survey import make_plan, patiently, sources
 
 log = logging.getLogger(__name__)
 Outcomes = Counter[str]
@@ -107,7 +107,7 @@ async def _count(
                     outcomes["lost"] += skip_lost(task, partition, start, end, settings.skip_lost_input)
                     reader.seek(partition, task.read)
                 while isinstance(chunk, Chunk) and task.wants_input and task.read < chunk.next:
-                    await _add(task, chunk, plan.created)
+                    await patiently(task.add, chunk, plan.created)
                     if task.is_full or not task.wants_input:
                         drain(partition)
                 heard = time.monotonic()
@@ -117,14 +117,6 @@ async def _count(
         for partition in tasks:
             drain(partition)
     return outcomes
-
-
-async def _add(task: CountTask, chunk: Chunk, now: float) -> None:
-    try:
-        await asyncio.to_thread(task.add, chunk, now)
-    except TryLater as error:
-        log.warning("Waiting: %s", error)
-        await asyncio.sleep(1)
 
 
 def _letter_frame(partition: Partition, letters: list[Letter]) -> pl.DataFrame:
