@@ -1,64 +1,126 @@
-"""Tells an input that is down from one that is quiet.
+"""Keeps buckets open while one input is down, so that an outage is not taken for a change of rate.
 
-An input is down when it has fallen behind the other by more than the grace, and the other's traffic
-since then says that it should have delivered a few dozen records. All of this is in the records' own
-time, over all ads, so every shard comes to the same view, live or in a backlog.
+1. Buckets wait while an input is down (see `Traffic`). One that has waited `max_wait` is due, and *held*.
+2. An input that is back may not be whole yet. Buckets go on waiting while records for the gap still come,
+   one of its partitions is still out, or the gap is mostly empty: for as long again, up to `patience`.
+3. If the gap is still mostly empty then, its records are lost or far behind, and its buckets are held.
+4. An input that has never delivered gives nothing to judge by. While the other's history is being piped
+   in, and for 45 seconds after, buckets wait for it, though never for longer than the grace.
 """
-
-from typing import NamedTuple
 
 import msgspec
 
+from streamproc.close.rule import Rule
+from streamproc.close.sources import Sources
+from streamproc.close.traffic import ENOUGH, Outage, Traffic, summed
 from streamproc.settings.records import Side
 
-ENOUGH = 30
-MEMORY = 0.99
+MOSTLY_EMPTY = 0.25
+SHORTEST_LOSS = 30
+"""Seconds. A shorter silence is a pause in piped history, whose gaps a replay would not hold either."""
+HEAD_START = 45
+_WORTH_A_WAIT = {Side.IMPRESSIONS: 1_000, Side.EVENTS: ENOUGH}
+_HELD_SPANS = 1_000
 
 
-class Outage(NamedTuple):
-    since: float
-    side: Side
+class Wait(msgspec.Struct):
+    """For an input that was seen to be silent, and not merely behind."""
+
+    outage: Outage
+    began: float
+    last_down: float
+    delivered: float = 0
+
+    @property
+    def side(self) -> Side:
+        return self.outage.side
 
 
-class Traffic(msgspec.Struct):
-    """Records of each input: by bucket since the slower input's last one, and a fading sum before."""
+class Outages(msgspec.Struct):
+    traffic: Traffic = msgspec.field(default_factory=Traffic)
+    found: Outage | None = None
+    """At the last look. An input that has woken since has not delivered its backlog yet."""
+    wait: Wait | None = None
+    behind_since: float | None = None
+    held: list[tuple[int, int]] = []
+    """First and last bucket of each recent span that closes without an input."""
 
-    recent: dict[int, list[float]] = {}
-    earlier: list[float] = msgspec.field(default_factory=lambda: [0.0, 0.0])
+    def is_held(self, bucket: int) -> bool:
+        return any(first <= bucket <= last for first, last in self.held)
 
-    def add(self, bucket: int, side: int, records: int) -> None:
-        self.recent.setdefault(bucket, [0.0, 0.0])[side] += records
+    def allow(self, rule: Rule, sources: Sources, time: float, due: int) -> int:
+        """The last bucket that may close, now that the partitions agree on `time`. So far it was `due`."""
+        newest = [max(sources.newest(side), default=None) for side in Side]
+        before, found = self.found, self.traffic.outage(rule, newest)
+        self.found = found
+        is_silent = bool(found and before and found.since == before.since and sources.caught_up)
+        if self.wait:
+            self._go_on_waiting(rule, sources, self.wait, is_silent, due)
+        elif found and is_silent:
+            self.wait = Wait(found, sources.now, sources.now)
 
-    def outage(self, newest: list[float | None], bucket_seconds: int, grace: float) -> Outage | None:
-        impressions, events = newest
-        if impressions is None or events is None or abs(impressions - events) <= grace:
-            return None
-        behind, ahead = sorted(Side, key=(impressions, events).__getitem__)
-        since, until = sorted((impressions, events))
-        own, other_before, other_after = self.earlier[behind], self.earlier[ahead], 0.0
-        for bucket, records in self.recent.items():
-            start = bucket * bucket_seconds
-            if start <= until:
-                end = min(start + bucket_seconds, until + 1)
-                after = min(max((end - since - 1) / (end - start), 0), 1)
-                own += records[behind]
-                other_before += records[ahead] * (1 - after)
-                other_after += records[ahead] * after
-        missing = other_after * own / max(other_before, 1)
-        return Outage(since, behind) if min(own, other_after, missing) >= ENOUGH else None
+        outages = [outage for outage in (before, found, self.wait and self.wait.outage) if outage]
+        if outages:
+            allowed = self._despite(rule, min(outages).since, sources.now, time, due)
+        else:
+            self.behind_since = None
+            allowed = due if self._one_has_a_head_start(rule, sources) else rule.due_at(time)
+        if allowed > due:
+            slower = min(
+                (outage.since for outage in outages), default=min(filter(None, newest), default=time)
+            )
+            self.traffic.fold(allowed, slower // rule.bucket, self.is_held)
+        return max(allowed, due)
 
-    def fold(self, closed: int, newest: list[float | None], bucket_seconds: int) -> None:
-        """Keep at most two entries for closed buckets, however long an outage lasts."""
-        impressions, events = newest
-        pivot = (
-            closed + 1
-            if impressions is None or events is None
-            else min(impressions, events) // bucket_seconds
+    def _despite(self, rule: Rule, since: float, now: float, time: float, due: int) -> int:
+        allowed = rule.due_at(min(time, since))
+        self.behind_since = min(self.behind_since or now, now)
+        # History that is piped in runs through `max_wait` in seconds, so the wall clock must agree.
+        if now - self.behind_since >= rule.max_wait:
+            allowed = max(allowed, rule.due_at(time - rule.max_wait))
+            self._hold(max(due + 1, int(since // rule.bucket)), allowed)
+        return allowed
+
+    def _go_on_waiting(self, rule: Rule, sources: Sources, wait: Wait, is_silent: bool, due: int) -> None:
+        since, until, side, ratio = wait.outage
+        found = self.found if self.found and self.found.side == side else None
+        first, last = max(int(since // rule.bucket), due + 1), int(until // rule.bucket)
+        # A backlog that comes in order has not reached the rest yet.
+        reached = min(last, int(found.since // rule.bucket) - 1) if found else last
+        gap = self.traffic.between(side, first, reached)
+        is_short = any(
+            other * ratio >= ENOUGH and own < MOSTLY_EMPTY * other * ratio
+            for own, other in (*gap, summed(gap))
         )
-        for bucket in sorted(bucket for bucket in self.recent if bucket < closed and bucket != pivot):
-            records = self.recent.pop(bucket)
-            if bucket < pivot:
-                self.earlier = [MEMORY * old + new for old, new in zip(self.earlier, records, strict=True)]
-            else:
-                for side in Side:
-                    self.add(closed, side, int(records[side]))
+        delivered, _ = summed(self.traffic.between(side, first, last - 1))
+        is_growing, wait.delivered = delivered > wait.delivered, delivered
+        if found and (found.since <= since or (is_short and is_silent)):
+            wait.outage, wait.last_down = wait.outage._replace(until=found.until), sources.now
+            return
+
+        reach = max(rule.grace, rule.bucket)
+        is_partial = any(since - reach <= time <= max(since, until - reach) for time in sources.newest(side))
+        lasted = wait.last_down - wait.began
+        if (is_short or is_growing or is_partial) and 0 <= sources.now - wait.last_down < min(
+            lasted, rule.patience
+        ):
+            return
+        if is_short and lasted >= max(rule.grace, SHORTEST_LOSS):
+            self._hold(first, reached)
+        self.wait = None
+
+    def _one_has_a_head_start(self, rule: Rule, sources: Sources) -> bool:
+        if not sources.arrivals:
+            return False
+        first, last = sources.arrivals
+        return first <= sources.now < min(first + rule.grace, last + HEAD_START) and any(
+            self.traffic.total(side) >= worth and not self.traffic.total(1 - side)
+            for side, worth in _WORTH_A_WAIT.items()
+        )
+
+    def _hold(self, first: int, last: int) -> None:
+        if first <= last:
+            if self.held and self.held[-1][1] >= first - 1:
+                earlier = self.held.pop()
+                first, last = min(earlier[0], first), max(earlier[1], last)
+            self.held = [*self.held[-_HELD_SPANS:], (first, last)]

@@ -18,6 +18,7 @@ from streamproc.count.shards import grouped
 from streamproc.count.tally import Cells, Tally
 from streamproc.decode.batches import BadBatch, Chunk, Records, read_records
 from streamproc.decode.decoder import Decoded, Decoder
+from streamproc.decode.selector import Observations
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.messages import Counts, Part, Position, Total, chained, parts_by_shard
@@ -25,6 +26,8 @@ from streamproc.tasks.plan import ALL_TIME, Plan
 
 MAX_CELLS = 1 << 19
 MAX_LETTER_BYTES = 16 << 20
+MAX_DOUBTFUL_BYTES = 128 << 20
+_LETTER_OVERHEAD = 300
 
 
 class Letter(NamedTuple):
@@ -32,6 +35,10 @@ class Letter(NamedTuple):
     key: bytes | None
     value: bytes | None
     reason: str
+
+    @property
+    def size(self) -> int:
+        return len(self.key or b"") + len(self.value or b"") + _LETTER_OVERHEAD
 
 
 class Checkpoint(NamedTuple):
@@ -48,6 +55,10 @@ class _Piece(NamedTuple):
     decoded: Decoded
     letters: list[Letter]
     now: float
+
+    @property
+    def size(self) -> int:
+        return len(self.offsets) * 100 + sum(letter.size for letter in self.letters)
 
 
 class CountTask:
@@ -73,13 +84,11 @@ class CountTask:
         self._letters: list[Letter] = []
         self._letter_bytes = 0
         self._outcomes: Counter[str] = Counter()
+        self._longest_gap = max(5, 2.5 * settings.checkpoint_interval)
         self._clock = Clock(
-            source,
-            now,
-            idle_after=settings.idle_after,
-            grace=settings.grace,
-            longest_gap=max(5, 2.5 * settings.checkpoint_interval),
+            source, now, idle_after=settings.idle_after, grace=settings.grace, longest_gap=self._longest_gap
         )
+        self._last_end: tuple[float, int] | None = None
 
     @property
     def stopped_by(self) -> Letter | None:
@@ -108,6 +117,10 @@ class CountTask:
             else:
                 self._add_records(piece, now)
             self._accept()
+            if sum(doubtful.size for doubtful in self._doubtful) > MAX_DOUBTFUL_BYTES:
+                # They become dead letters, which lose nothing, and still count towards the limit.
+                self._dead_share.settle(now, at_end=True)
+                self._accept()
             if self.is_full or not self.wants_input:
                 return
         self.skip_to(chunk.next)
@@ -118,6 +131,10 @@ class CountTask:
 
     def report(self, now: float, end_offset: int | None) -> Report:
         """`end_offset` is the partition's high watermark, if a recent fetch has shown it."""
+        before, self._last_end = self._last_end, None if end_offset is None else (now, end_offset)
+        # A busy partition always has a few records on their way, so the end at the last report will do.
+        if end_offset is not None and before and 0 <= now - before[0] <= self._longest_gap:
+            end_offset = min(end_offset, before[1])
         return self._clock.report(now, end_offset is not None and self._accepted >= end_offset)
 
     def settle(self, now: float) -> None:
@@ -190,27 +207,31 @@ class CountTask:
         first, last = np.searchsorted(piece.offsets, (start, stop)).tolist()
         letters = [letter for letter in piece.letters if start <= letter.offset < stop]
         self._letters += letters
-        self._letter_bytes += sum(
-            len(letter.value or b"") + len(letter.key or b"") + 300 for letter in letters
-        )
-        counted = np.zeros(len(piece.offsets), np.bool_)
-        outside = 0
+        self._letter_bytes += sum(letter.size for letter in letters)
+        counted, inside = np.zeros((2, len(piece.offsets)), np.bool_)
         for side, every in piece.decoded.seen.items():
             seen = every.take(slice(*np.searchsorted(every.places, (first, last))))
             if len(seen.places):
-                outside = max(outside, self._tallies[side].add(seen))
                 counted[seen.places] = True
+                inside[self._tally(side, seen)] = True
                 lasts = np.searchsorted(
                     seen.places, np.searchsorted(piece.offsets, piece.batch_ends[-VOTES - 1 :])
                 )
                 votes = seen.times[np.unique(lasts[lasts > 0]) - 1]
                 self._clock.hear(piece.now, side, votes.tolist(), seen.times[-RECENT:].tolist())
-        good = int(np.count_nonzero(counted))
+        good, kept = int(np.count_nonzero(counted)), int(np.count_nonzero(inside))
         tombstones = int(np.diff(np.searchsorted(piece.decoded.tombstones, (first, last)))[0])
         self._outcomes.update(
-            counted=good - outside,
-            outside=outside,
+            counted=kept,
+            outside=good - kept,
             dead=len(letters),
             tombstone=tombstones,
             filtered=last - first - good - tombstones - len(letters),
         )
+
+    def _tally(self, side: Side, seen: Observations) -> Ints:
+        """Returns the places of the records within the plan's buckets."""
+        if not self._tallies[side].add(seen):
+            return seen.places
+        buckets = seen.times // self._settings.bucket
+        return seen.places[(buckets >= self._plan.first_bucket) & (buckets < self._plan.stop_bucket)]
