@@ -67,9 +67,7 @@ async def _ask_any(settings: ConnectionSettings, brokers: Iterable[tuple[str, in
         for task in asking:
             task.cancel()
         await asyncio.gather(*asking, return_exceptions=True)
-    if failures:
-        raise min(failures, key=lambda failure: isinstance(failure, _UnreachableError))
-    return []
+    raise min(failures, key=lambda failure: isinstance(failure, _UnreachableError))
 
 
 class _UnreachableError(BrokerError):
@@ -77,7 +75,7 @@ class _UnreachableError(BrokerError):
 
 
 async def _ask(settings: ConnectionSettings, host: str, port: int) -> list[tuple[str, int]]:
-    """The addresses of the cluster's brokers. A refused token or missing login shows only on a request."""
+    """The addresses of the cluster's brokers. A missing login shows only on a request."""
     options = client_options(settings)
     del options["bootstrap_servers"]
     connection = None
@@ -92,6 +90,8 @@ async def _ask(settings: ConnectionSettings, host: str, port: int) -> list[tuple
     finally:
         if connection:
             connection.close()
+    if not metadata.brokers:
+        raise _UnreachableError(f"Kafka at {host}:{port} names no broker; wait until it has started")
     return [(broker[1], broker[2]) for broker in metadata.brokers]
 
 
@@ -134,8 +134,6 @@ def _explained(error: Exception, settings: ConnectionSettings, kafka: str, greet
 
 def _why_closed(error: Exception, settings: ConnectionSettings, greeted: bool) -> str:
     """A broker hangs up without a word, so the step at which it did must tell the cause."""
-    if greeted and settings.mechanism == "OAUTHBEARER":
-        return "refused the token; check its expiry, audience and permissions"
     if greeted:
         return "expects a login; set --sasl-mechanism, with --sasl-username and a password, or a token"
     if not settings.protocol.endswith("SSL"):

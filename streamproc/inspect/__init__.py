@@ -1,0 +1,1 @@
+"""Looking into a set-up or an app from outside, without changing it."""
