@@ -30,7 +30,7 @@ class _Recovery(Supervised, Recovery):
 
 
 class _ChangelogQueue(ThrowableQueue):  # type: ignore[type-arg]
-    """A rebalance empties the queue, but a record that was waiting for room in it gets in later.
+    """A rebalance empties the queue, but a record that was on its way into it gets in afterwards.
 
     Recovery would then skip the records before that one.
     """

@@ -1,0 +1,90 @@
+import random
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from streamproc.errors import StateError
+from streamproc.kafka.private.store import Partition
+from streamproc.tasks.pages import DamagedStateError, Pages
+from streamproc.worker.disk import MOST_WIPES, DamagedShardsError, Wipes, own_folder
+from tests.integration.faults import corrupt
+
+
+def fail_to_open(wipes, *shards):
+    wipes.note_opening(failed=set(shards))
+    return wipes.shards_to_wipe(DamagedShardsError({shard: StateError("a hole") for shard in shards}))
+
+
+def test_a_shard_that_stays_damaged_is_refused_whatever_the_others_do():
+    wipes = Wipes("log", 4)
+    for other in range(MOST_WIPES):
+        assert fail_to_open(wipes, 3, other) == {3, other}
+    with pytest.raises(StateError, match=r"the changelog log has lost state \(shard 3: a hole\)") as refusal:
+        fail_to_open(wipes, 3)
+    assert not isinstance(refusal.value, DamagedStateError)
+
+
+def test_a_shard_that_opened_or_moved_away_in_between_may_be_wiped_any_number_of_times():
+    wipes = Wipes("log", 4)
+    for _ in range(2 * MOST_WIPES):
+        assert fail_to_open(wipes, 0) == {0}
+        assert fail_to_open(wipes, 1) == {1}
+
+
+def test_damage_that_shows_later_than_at_opening_wipes_every_shard():
+    assert Wipes("log", 3).shards_to_wipe(DamagedStateError("a page")) == {0, 1, 2}
+
+
+def test_workers_that_share_a_disk_get_folders_of_their_own_and_reuse_free_ones(tmp_path):
+    with own_folder(tmp_path) as first, own_folder(tmp_path) as second:
+        assert first != second
+    with own_folder(tmp_path) as third:
+        assert third == first
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_whichever_file_is_spoilt_a_shard_opens_whole_or_is_found_damaged(tmp_path, seed):
+    rng, path = random.Random(seed), tmp_path / "shard"
+    table = Partition(path)
+    contents = {f"state/{number}": rng.randbytes(rng.choice((50, 20_000))) for number in range(20)}
+    pages = Pages(table, "app", 0, 1 << 20)
+    for name, data in contents.items():
+        pages.write(name, data)
+    table.write(pages.changes(), 7)
+    table.close()
+
+    files = [file for file in sorted(path.iterdir()) if file.stat().st_size and "LOG" not in file.name]
+    victim = files[seed % len(files)]
+    rng.choice([lambda: corrupt(victim, rng), victim.unlink, lambda: victim.write_bytes(b"x")])()
+    table = Partition(path)
+    try:
+        pages = Pages(table, "app", 1, 1 << 20)
+        assert {name: pages.read(name) for name in pages.names("state")} == contents
+    except DamagedStateError:
+        pass
+    finally:
+        table.close()
+
+
+def test_a_disk_that_takes_no_more_is_named_and_not_taken_for_damage(tmp_path):
+    script = """if True:
+        import os, pathlib, sys
+        from streamproc.kafka.private.store import Partition
+        table = Partition(pathlib.Path(sys.argv[1]))
+        try:
+            for offset in range(200):
+                table.write([(b"%d" % offset, os.urandom(1 << 20))], offset)
+        except Exception as error:
+            print(type(error).__name__, error)
+        table.close()
+    """
+
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+
+    command = [sys.executable, "-c", script, tmp_path / "shard"]
+    said = subprocess.run(command, capture_output=True, text=True, preexec_fn=limit_files, check=True).stdout
+    assert said.startswith(f"StateError RocksDB at {tmp_path}")
+    assert "File too large" in said

@@ -1,0 +1,36 @@
+import pytest
+
+from streamproc.errors import BrokerError, SettingsError
+from streamproc.kafka import topics
+from streamproc.settings.worker import WorkerSettings
+
+SETTINGS = WorkerSettings(app_id="app")
+NEEDED = {topic.name: topic for topic in topics.needed(SETTINGS, topics.Names.of(SETTINGS, replay=False))}
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "setting"),
+    [
+        ("app-counts", "retention.ms", "604800000"),
+        ("app-counts", "retention.bytes", "1000000"),
+        ("app-counts", "cleanup.policy", "compact"),
+        ("app-state-changelog", "cleanup.policy", "compact,delete"),
+        ("app-state-changelog", "unclean.leader.election.enable", "true"),
+        ("app-control", "cleanup.policy", "delete"),
+        ("app-control", "max.message.bytes", "1000"),
+        ("app-dead-letters", "cleanup.policy", "compact"),
+    ],
+)
+def test_a_setting_that_would_lose_data_is_refused(name, key, setting):
+    topic = NEEDED[name]
+    assert topics.check(topic, topic.partitions, topic.required).topic == name
+    with pytest.raises(SettingsError, match=f"{name}.*{key}"):
+        topics.check(topic, topic.partitions, topic.required | {key: setting})
+
+
+def test_an_internal_topic_of_another_width_or_with_hidden_settings_is_refused():
+    topic = NEEDED["app-state-changelog"]
+    with pytest.raises(SettingsError, match="has 1 partitions and needs 4"):
+        topics.check(topic, 1, topic.required)
+    with pytest.raises(BrokerError, match="DescribeConfigs"):
+        topics.check(topic, 4, {})
