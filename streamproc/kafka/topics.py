@@ -33,6 +33,10 @@ class Topic(NamedTuple):
     """With any other values it could lose data."""
     advised: dict[str, str]
 
+    def config(self, replicas: int) -> dict[str, str]:
+        """What to create it with."""
+        return self.advised | self.required | ({"min.insync.replicas": "2"} if replicas > 2 else {})
+
 
 class Names(NamedTuple):
     """`group` starts with the app id, and each internal topic and transactional id with `group`."""
@@ -147,18 +151,11 @@ class Admin:
                 configs[topic] = {entry[0]: entry[1] for entry in entries}
         return configs
 
-    async def create(
-        self, topics: list[Topic], replicas: int | None, validate_only: bool = False
-    ) -> dict[str, int]:
+    async def create(self, topics: list[Topic], replicas: int | None) -> dict[str, int]:
         """Returns `widths` as told by a broker that has heard of them, which the next one may not have."""
         replicas = replicas or min(3, len((await self._client.describe_cluster())["brokers"]))
-        durable = {"min.insync.replicas": "2"} if replicas > 2 else {}
         response = await self._client.create_topics(
-            [
-                NewTopic(t.name, t.partitions, replicas, topic_configs=t.advised | t.required | durable)
-                for t in topics
-            ],
-            validate_only=validate_only,
+            [NewTopic(t.name, t.partitions, replicas, topic_configs=t.config(replicas)) for t in topics]
         )
         for name, code, message in response.topic_errors:
             if code and code != errors.TopicAlreadyExistsError.errno:
@@ -166,13 +163,16 @@ class Admin:
                     f"cannot create the topic {name}: {message or errors.for_code(code).__name__} "
                     "(see --replication-factor; `streamproc doctor` lists the topics and ACLs needed)"
                 )
-        awaited = set() if validate_only else {topic.name for topic in topics}
+        awaited = {topic.name for topic in topics}
         async with asyncio.timeout(15):
             while not awaited <= (widths := await self.widths()).keys():
                 await asyncio.sleep(0.05)
         return widths
 
     async def trim(self, topic: str, before: dict[int, int]) -> None:
-        await self._client.delete_records(
-            {TopicPartition(topic, number): RecordsToDelete(offset) for number, offset in before.items()}
-        )
+        cuts = {TopicPartition(topic, number): RecordsToDelete(offset) for number, offset in before.items()}
+        try:
+            await self._client.delete_records(cuts)
+        except errors.KafkaConnectionError:
+            # A broker drops a connection whose login has expired when it is next used.
+            await self._client.delete_records(cuts)
