@@ -28,14 +28,15 @@ def listen(settings: WebSettings) -> Listener:
         code = getattr(error, "errno", None) or 0
         reason = os.strerror(code) if code > 0 else "no such host"
         raise SettingsError(
-            f"cannot listen on {host} port {settings.web_port} ({reason}): give another --web-port or --web-host"
+            f"cannot listen on {host} port {settings.web_port} ({reason}): "
+            "give another --web-port or --web-host"
         ) from None
     address, port = bound.getsockname()[:2]
-    name = _own_address() if ip_address(address).is_unspecified else f"[{host}]" if ":" in host else host
+    name = own_address() if ip_address(address).is_unspecified else f"[{host}]" if ":" in host else host
     return Listener(bound, settings.web_url or f"http://{name}:{port}")
 
 
-def _own_address() -> str:
+def own_address() -> str:
     """A container's name often means nothing to others, while a machine's may map to loopback on itself."""
     name = socket.gethostname()
     with suppress(OSError):

@@ -2,53 +2,48 @@
 
 import asyncio
 import logging
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from aiohttp.http import HttpProcessingError
 
 from streamproc.settings.worker import WorkerSettings
-from streamproc.web import metrics
 from streamproc.web.address import Listener
+from streamproc.web.routes import Routes
 from streamproc.worker.status import Status
 
 log = logging.getLogger(__name__)
+_MALFORMED = HttpProcessingError, web.RequestPayloadError
+# A client's malformed request is no fault of ours, and must not fill the log with tracebacks.
+log.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], _MALFORMED)))
+LONGEST_URL, IDLE_SECONDS = 64 << 10, 75
+SWITCH_SECONDS = 0.0005
+"""A request takes the GIL a dozen times, and by default may wait 5 ms for a busy worker at each."""
 
 
 @contextmanager
 def serving(listener: Listener, status: Status, settings: WorkerSettings) -> Iterator[None]:
-    registry = metrics.registry(status, settings)
-
-    def probe(problem: str | None) -> web.Response:
-        return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
-
-    async def healthz(_: web.Request) -> web.Response:
-        return probe(status.why_not_alive())
-
-    async def readyz(_: web.Request) -> web.Response:
-        return probe(status.why_not_ready())
-
-    async def scrape(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        )
-
     async def serve() -> None:
-        app = web.Application()
-        app.add_routes(
-            [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", scrape)]
+        runner = web.AppRunner(
+            Routes(listener, status, settings).app,
+            logger=log,
+            access_log=None,
+            max_line_size=LONGEST_URL,
+            keepalive_timeout=IDLE_SECONDS,
+            shutdown_timeout=0.25,
         )
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
         await runner.setup()
         await web.SockSite(runner, listener.socket).start()
         await asyncio.wrap_future(stop)
         await runner.cleanup()
 
-    stop = Future[None]()
+    stop, usual = Future[None](), sys.getswitchinterval()
     thread = threading.Thread(target=lambda: asyncio.run(serve()), name="web", daemon=True)
+    sys.setswitchinterval(SWITCH_SECONDS)
     thread.start()
     log.info("Serving HTTP at %s", listener.url)
     try:
@@ -56,3 +51,4 @@ def serving(listener: Listener, status: Status, settings: WorkerSettings) -> Ite
     finally:
         stop.set_result(None)
         thread.join(1)
+        sys.setswitchinterval(usual)
