@@ -10,6 +10,7 @@ import polars as pl
 
 from streamproc.columns.kernel import Ints
 from streamproc.columns.texts import Texts
+from streamproc.count.dead_share import DeadShare
 from streamproc.count.tally import Tally
 from streamproc.decode.decoder import Decoder
 from streamproc.decode.selector import Column, Observations, Rejects, Selector
@@ -31,7 +32,13 @@ Part = tuple[dict[Side, Observations], Rejects, Ints]
 """What each input saw, the bad records, and every record's line."""
 
 
-def count_log(data: Path | pl.DataFrame, sides: Sequence[Side], history: History, progress: Progress) -> None:
+def count_log(
+    data: Path | pl.DataFrame,
+    sides: Sequence[Side],
+    history: History,
+    max_dead_share: float,
+    progress: Progress,
+) -> None:
     """Adds a log that carries one input, or both."""
     settings = history.settings
     inputs = [settings.fields(side) for side in sides]
@@ -45,11 +52,17 @@ def count_log(data: Path | pl.DataFrame, sides: Sequence[Side], history: History
     tallies = {side: Tally(settings.bucket, history.span) for side in sides}
     good = dict.fromkeys(sides, 0)
     records = outside = rejected = 0
-    first_reject = ""
+    first_reject, dead = "", DeadShare(max_dead_share)
     for seen, rejects, lines in ahead(parts):
         records, rejected = records + len(lines), rejected + len(rejects)
         if rejects and not first_reject:
             first_reject = f"{table.where(lines[min(rejects)])}: {rejects[min(rejects)]}"
+        dead.note(0, len(lines), ((row, int(lines[row]), 1) for row in sorted(rejects)))
+        if dead.exceeded:
+            raise InputError(
+                f"{table.where(dead.doubt_from or 1)}: too many records are bad from here on "
+                f"({rejects[max(rejects)]}): check the field options, or raise --max-dead-share"
+            )
         for side, tally in tallies.items():
             good[side] += len(seen[side].times)
             outside += tally.add(seen[side])
@@ -95,7 +108,7 @@ def _table_parts(table: Table, inputs: Sequence[Fields], settings: SeedSettings)
     labels = {
         names[path] for fields in inputs for path in (*fields.ad, fields.campaign, fields.event_id) if path
     }
-    counts = {names[fields.count] for fields in inputs if fields.count} - labels - times
+    counts = count_names = {names[fields.count] for fields in inputs if fields.count} - labels - times
     if table.source.by_hand:
         texts = set(names.values()) - times - counts
     else:
@@ -113,6 +126,8 @@ def _table_parts(table: Table, inputs: Sequence[Fields], settings: SeedSettings)
                 columns[path] = cells.cast(pl.Int64).to_numpy()
             elif name in texts:
                 columns[path] = _texts(cells) if name in labels else _plain_values(cells)
+            elif name in count_names and cells.dtype.is_numeric():
+                columns[path] = cells.fill_null(0).to_list()  # As a blank is in CSV.
             else:
                 columns[path] = cells.to_list()
         selected = {selector.fields.side: selector.select(columns, time.time()) for selector in selectors}

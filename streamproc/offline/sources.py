@@ -60,7 +60,7 @@ def read_history(
         if data["counts"]:
             _add_counts(history, data["counts"], progress)
         else:
-            _add_logs(history, data["impressions"], data["events"], progress)
+            _add_logs(history, data["impressions"], data["events"], settings.max_dead_share, progress)
         yield history
 
 
@@ -101,7 +101,11 @@ def _add_counts(history: History, tables: Sequence[Data], progress: Progress) ->
 
 
 def _add_logs(
-    history: History, impressions: Sequence[Data], events: Sequence[Data], progress: Progress
+    history: History,
+    impressions: Sequence[Data],
+    events: Sequence[Data],
+    max_dead_share: float,
+    progress: Progress,
 ) -> None:
     from streamproc.offline.logs import count_log
 
@@ -116,7 +120,7 @@ def _add_logs(
     if alike and any(len(sides) > 1 for _, sides in logs.values()):
         raise SettingsError("one log holds both inputs: tell them apart, as in --events-filter type=click")
     for data, sides in logs.values():
-        count_log(data, sides, history, progress)
+        count_log(data, sides, history, max_dead_share, progress)
     with_events, unshown = history.ads_with_events()
     if 2 * unshown > with_events:
         history.notes.append(

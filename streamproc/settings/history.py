@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from streamproc.settings.base import Moment, Repeated
 from streamproc.settings.buckets import BucketSettings, SpanSettings
@@ -29,9 +29,11 @@ class SeedSettings(SpanSettings, CountsSettings, title="Starting from history"):
     """Counts file, such as an earlier output, whose rows before --from set the estimates going."""
 
     @model_validator(mode="after")
-    def _seed_ends_somewhere(self) -> Self:
+    def _times_agree(self) -> Self:
         if self.seed_counts and not self.from_:
             raise ValueError("--seed-counts needs --from, the time at which the inputs take over from it")
+        if self.from_ and self.until and self.from_ >= self.until:
+            raise ValueError("--from must be before --until")
         return self
 
 
@@ -42,3 +44,5 @@ class HistorySettings(SeedSettings, title="Input"):
     """Log with a record for each impression, in place of --counts. A file or a folder; repeatable."""
     events: Repeated = ()
     """Log with a record for each event. With filters to tell them apart, it may be the same file."""
+    max_dead_share: float = Field(0.2, ge=0, le=1)
+    """Stop when a log has 100 bad records more than this share allows. 1 never stops."""

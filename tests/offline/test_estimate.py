@@ -254,3 +254,11 @@ def test_a_filter_finds_a_number_however_a_table_spells_it(saved):
     )
     assert estimate_rates(impressions=log, events=log, events_filter="click=1")["events"].to_list() == [4]
     assert estimate_rates(log, filter="click=1")["events"].to_list() == [4]
+
+
+def test_a_log_that_goes_bad_midway_is_refused_unless_that_is_allowed():
+    log = {"ad_id": ["a"] * 50 + [None] * 150, "timestamp": [1_767_225_600] * 200, "n": [1] + [None] * 199}
+    options = {"impressions": log, "events": log, "events_count_field": "n"}
+    with pytest.raises(InputError, match=r"row 51: too many.*ad_id is missing.*--max-dead-share"):
+        estimate_rates(**options)
+    assert estimate_rates(**options, max_dead_share=1).select("impressions", "events").rows() == [(50, 1)]
