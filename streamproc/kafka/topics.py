@@ -151,11 +151,14 @@ class Admin:
                 configs[topic] = {entry[0]: entry[1] for entry in entries}
         return configs
 
-    async def create(self, topics: list[Topic], replicas: int | None) -> dict[str, int]:
+    async def create(
+        self, topics: list[Topic], replicas: int | None, validate_only: bool = False
+    ) -> dict[str, int]:
         """Returns `widths` as told by a broker that has heard of them, which the next one may not have."""
         replicas = replicas or min(3, len((await self._client.describe_cluster())["brokers"]))
         response = await self._client.create_topics(
-            [NewTopic(t.name, t.partitions, replicas, topic_configs=t.config(replicas)) for t in topics]
+            [NewTopic(t.name, t.partitions, replicas, topic_configs=t.config(replicas)) for t in topics],
+            validate_only=validate_only,
         )
         for name, code, message in response.topic_errors:
             if code and code != errors.TopicAlreadyExistsError.errno:
@@ -163,7 +166,7 @@ class Admin:
                     f"cannot create the topic {name}: {message or errors.for_code(code).__name__} "
                     "(see --replication-factor; `streamproc doctor` lists the topics and ACLs needed)"
                 )
-        awaited = {topic.name for topic in topics}
+        awaited = set() if validate_only else {topic.name for topic in topics}
         async with asyncio.timeout(15):
             while not awaited <= (widths := await self.widths()).keys():
                 await asyncio.sleep(0.05)
