@@ -17,6 +17,8 @@ services:
     image: apache/kafka:4.4.0
     ports: ["127.0.0.1:9092:29092"]
     environment:
+      # The optimising compiler would only slow the start of so small a broker.
+      JAVA_TOOL_OPTIONS: -XX:TieredStopAtLevel=1
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
       KAFKA_LISTENERS: INSIDE://:9092,HOST://:29092,CONTROLLER://127.0.0.1:9093
