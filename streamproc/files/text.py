@@ -39,7 +39,7 @@ def plain_value(text: str | None) -> str | int | None:
     """A truth value or whole number as such, so that a filter for 1 finds pandas' 1.0. 007 stays text."""
     if text and text.lower() in ("true", "false"):
         return text.lower() == "true"
-    if text and re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?|-?[0-9]\.[0-9]+[eE]\+0[0-9]", text):
+    if text and re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0{1,2})?|-?[0-9](\.[0-9]+)?[eE]\+0?[0-9]", text):
         number = float(text.replace(",", "."))
         return int(number) if number.is_integer() else text
     return text

@@ -248,7 +248,7 @@ def test_every_public_name_can_be_imported():
 
 
 def test_a_filter_finds_a_number_however_a_table_spells_it(saved):
-    cells = ["1", "1.0", "1.00E+00", "TRUE", "0", "01", ""]
+    cells = ["1", "1.0", "1E+00", "TRUE", "0", "01", ""]
     log = saved(
         "ad_id,timestamp,click,impressions,events\n" + "".join(f"a,2026-01-01,{c},1,1\n" for c in cells)
     )
