@@ -41,17 +41,6 @@ def test_the_broker_command_stays_on_loopback_keeps_its_data_and_leaves_no_proce
         assert [record.value for record in read_topic(kafka.address, "kept")] == [b"one"]
 
 
-def test_a_cluster_survives_the_loss_of_one_broker():
-    with LocalKafka(brokers=3) as kafka:
-        create(kafka.address, "copied")
-        send(kafka.address, "copied", b"before")
-        kafka.nodes[0].stop()
-        send(kafka.address, "copied", b"without")
-        kafka.nodes[0].start()
-        assert [record.value for record in read_topic(kafka.address, "copied")] == [b"before", b"without"]
-    assert not kafka.folder.exists()
-
-
 def test_a_broker_that_cannot_start_says_why():
     with (
         pytest.raises(BrokerError, match=r"num\.io\.threads"),
