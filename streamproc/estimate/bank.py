@@ -7,6 +7,9 @@ this module guards them on both sides:
 - Events that cannot belong to this bucket's impressions wait in a backlog, which is spread over the
   next day or so of traffic. Those are carried events, and any surplus when traffic has collapsed.
 - A sudden large change is published only in part. If the next bucket confirms it, it stands in full.
+
+The filters start from a fixed prior, which is swapped for the shard's present one on the way out. Were
+they to start from the shard's, a first hour with no events would hold its ads down for weeks.
 """
 
 import math
@@ -16,7 +19,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streamproc.columns.kernel import Ints, kernel
-from streamproc.estimate import campaigns, daily, filters
+from streamproc.estimate import campaigns, daily, filters, prior
 from streamproc.estimate.estimator import Ads, Batch, Beliefs, Floats
 from streamproc.settings.estimator import EstimatorSettings
 
@@ -35,13 +38,14 @@ class Bank:
         *filters.FIELDS,
         *daily.FIELDS,
         *campaigns.FIELDS,
+        ("first_b0", "f4"),
         ("traffic", "f4"),
         ("backlog", "f4"),
     ]
 
     def __init__(self, settings: EstimatorSettings, bucket_seconds: int) -> None:
         self._a0, self._spike_factor = settings.prior_events, settings.spike_factor
-        self._seconds = bucket_seconds
+        self._first_b0, self._seconds = prior.fixed_impressions(settings), bucket_seconds
         self._daily = settings.hour_of_day and bucket_seconds <= daily.LONGEST_BUCKET
 
     def step(self, ads: Ads, batch: Batch) -> Beliefs:
@@ -57,21 +61,24 @@ class Bank:
         votes = daily.campaign_votes(ads, rows if count and self._daily else rows[:0], campaign, count)
         now, then = (daily.phases((batch.bucket + ahead) * self._seconds) for ahead in (0, 1))
         kept = daily.KEPT_HOURLY ** (self._seconds / 3_600)
-        mean, spread = np.empty((2, len(rows)))
+        (mean, spread), b0 = np.empty((2, len(rows))), batch.prior_impressions[batch.shard[served]]
         blocks = [slice(start, start + BLOCK) for start in range(0, len(rows), BLOCK)]
 
         for block in blocks:
             at, own = served[block], rows[block]
-            n, b0 = batch.impressions[at], batch.prior_impressions[batch.shard[at]]
-            e = _attribute(ads, own, n, batch.events[at], batch.carried[at], b0)
+            n = batch.impressions[at]
+            e = _attribute(ads, own, n, batch.events[at], batch.carried[at])
             if self._daily:
                 cycle, doubt = daily.cycles(ads, own, campaign[block], votes, now)
                 n *= daily.factors(cycle, now)
-            facts = filters.step(ads, batch.bucket, own, n, e, self._a0, b0)
+            facts = filters.step(ads, batch.bucket, own, n, e, self._a0, self._first_b0)
             _damp(facts, self._spike_factor, mean[block], spread[block])
+            _swap_prior(ads, own, self._first_b0, b0[block], mean[block])
             if self._daily:
-                before, scatter, gain = facts.T[[filters.BEFORE, filters.SCATTER, filters.GAIN]]
-                daily.learn(ads, own, cycle, now, kept, e, n * before, scatter, gain)
+                before, *rest = facts.T[
+                    [filters.BEFORE, filters.BEFORE_SPREAD, filters.SCATTER, filters.GAIN]
+                ]
+                daily.learn(ads, own, cycle, now, kept, e, n * before, *rest)
                 mean[block] *= daily.factors(cycle, then)
                 spread[block] += doubt
 
@@ -79,17 +86,15 @@ class Bank:
             events, impressions = campaigns.totals(ads, rows, campaign, count)
             for block in blocks:
                 totals = events[campaign[block]], impressions[campaign[block]]
-                campaigns.pull(ads, rows[block], *totals, self._a0, mean[block], spread[block])
+                campaigns.pull(ads, rows[block], *totals, self._a0, b0[block], mean[block], spread[block])
         _publish(ads, rows, mean, spread)
 
 
 @kernel
-def _attribute(ads: Ads, rows: Ints, n: Floats, e: Floats, carried: Floats, b0: Floats) -> Floats:
+def _attribute(ads: Ads, rows: Ints, n: Floats, e: Floats, carried: Floats) -> Floats:
     """The events that count for this bucket, which also join the ad's totals."""
     for i in range(len(rows)):
         ad, late = ads[rows[i]], carried[i]
-        if ad["b0"] == 0:
-            ad["b0"] = b0[i]
         if n[i] < COLLAPSE * ad["traffic"]:
             late = max(late, e[i] - np.ceil(2 * n[i] * ad["rate"]))
         traffic, backlog = max(n[i], 0.5 * ad["traffic"]), ad["backlog"] + late
@@ -113,6 +118,15 @@ def _damp(facts: Floats, spike_factor: float, mean: Floats, spread: Floats) -> N
             edge = ceiling if full > ceiling else floor
             mean[i] = edge * (full / edge) ** DAMPING
             spread[i] += (1 - min(full / mean[i], mean[i] / full)) ** 2
+
+
+@kernel
+def _swap_prior(ads: Ads, rows: Ints, first_b0: float, b0: Floats, mean: Floats) -> None:
+    for i in range(len(rows)):
+        ad = ads[rows[i]]
+        if ad["first_b0"] == 0:
+            ad["first_b0"] = first_b0
+        mean[i] *= (ad["impressions"] + ad["first_b0"]) / (ad["impressions"] + b0[i])
 
 
 @kernel

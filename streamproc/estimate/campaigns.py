@@ -13,8 +13,8 @@ from streamproc.estimate.estimator import Ads, Floats
 from streamproc.estimate.filters import log_evidence
 from streamproc.estimate.sums import group_sums
 
-# An ad's counts so far, slowly forgotten, and the prior from which its filters started.
-FIELDS = [("events", "f4"), ("impressions", "f4"), ("b0", "f4")]
+# An ad's counts so far, slowly forgotten.
+FIELDS = [("events", "f4"), ("impressions", "f4")]
 KEPT = 0.9995
 
 SIBLING_VARIANCE = 0.3  # of the rate between a campaign's ads, relative to its level
@@ -37,10 +37,11 @@ def totals(ads: Ads, rows: Ints, campaign: Ints, campaigns: int) -> tuple[Floats
 
 
 def pull(
-    ads: Ads, rows: Ints, events: Floats, impressions: Floats, a0: float, mean: Floats, spread: Floats
-) -> None:
+    ads: Ads, rows: Ints, events: Floats, impressions: Floats, a0: float, b0: Floats,
+    mean: Floats, spread: Floats,
+) -> None:  # fmt: skip
     """Move `mean` and `spread` in place, given the `totals` of each row's campaign."""
-    e, n, b0, level, shape = _priors(ads, rows, events, impressions, a0)
+    e, n, level, shape = _priors(ads, rows, events, impressions, a0, b0)
     doubt = log_evidence(e, n * a0 / b0, np.full_like(e, 1 / a0)) - log_evidence(e, n * level, 1 / shape)
     _swap(e, n, a0, b0, level, shape, doubt, events, mean, spread)
 
@@ -50,25 +51,26 @@ def _votes(ads: Ads, rows: Ints) -> tuple[Floats, Floats]:
     events, impressions = np.empty(len(rows)), np.empty(len(rows))
     for i in range(len(rows)):
         ad = ads[rows[i]]
-        vote = 1 / (1 + SIBLING_VARIANCE * ad["events"])
-        events[i], impressions[i] = vote * ad["events"], vote * ad["impressions"]
+        # An event is weighed by the count without it. Else lucky ads would count less, and the level be low.
+        events[i] = ad["events"] / (1 + SIBLING_VARIANCE * max(ad["events"] - 1, 0.0))
+        impressions[i] = ad["impressions"] / (1 + SIBLING_VARIANCE * ad["events"])
     return events, impressions
 
 
 @kernel
 def _priors(
-    ads: Ads, rows: Ints, events: Floats, impressions: Floats, a0: float
-) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """Each ad's own counts and prior, and its siblings' level and shape. `events` becomes theirs alone."""
+    ads: Ads, rows: Ints, events: Floats, impressions: Floats, a0: float, b0: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Each ad's own counts, and its siblings' level and shape. `events` becomes theirs alone."""
     own_events, own_impressions = _votes(ads, rows)
-    e, n, b0, level, shape = np.empty((5, len(rows)))
+    e, n, level, shape = np.empty((4, len(rows)))
     for i in range(len(rows)):
         ad = ads[rows[i]]
-        e[i], n[i], b0[i] = ad["events"], ad["impressions"], ad["b0"]
+        e[i], n[i] = ad["events"], ad["impressions"]
         events[i] = max(events[i] - own_events[i], 0.0) + a0
         level[i] = events[i] / (max(impressions[i] - own_impressions[i], 0.0) + b0[i])
         shape[i] = max(1 / (SIBLING_VARIANCE + 1 / events[i]), a0)
-    return e, n, b0, level, shape
+    return e, n, level, shape
 
 
 @kernel

@@ -27,6 +27,7 @@ LOG_ODDS = -2.0  # of having one
 KEPT_HOURLY = 0.999
 MISFIT = 0.002  # relative variance of a bucket's rate that no cycle explains
 LARGEST_ERROR = 3.0  # in standard deviations; more is a step, not the time of day
+KNOWN_LEVEL = 0.3  # relative variance, as after three events
 SIBLING_VARIANCE = 0.001  # of a coefficient, between ads of one campaign
 UNIT = 2.0**-20  # campaigns are summed in integers, so that the order of rows cannot matter
 
@@ -100,15 +101,16 @@ def factors(cycle: Waves, phase: Waves) -> Floats:
 @kernel
 def learn(
     ads: Ads, rows: Ints, cycle: Waves, phase: Waves, kept: float,
-    events: Floats, expected: Floats, scatter: Floats, gain: Floats,
+    events: Floats, expected: Floats, spread: Floats, scatter: Floats, gain: Floats,
 ) -> None:  # fmt: skip
     """Take in the errors of a bucket whose `expected` events were forecast with `cycle`."""
     for i in range(len(rows)):
         ad, mu = ads[rows[i]], expected[i]
         variance = scatter[i] + MISFIT + 1 / mu
-        limit = LARGEST_ERROR * math.sqrt(variance + 1 / mu**2)  # one event is never an outlier
+        limit = LARGEST_ERROR * math.sqrt(variance)
         error = min(max(events[i] / mu - 1, -limit), limit)
-        precision = 0.0 if gain[i] == 1 else 1 / variance  # a first bucket only sets the level
+        # While levels are near their prior, siblings all err alike, which would pass for a cycle.
+        precision = 1 / variance if spread[i] < KNOWN_LEVEL else 0.0
         for h in range(HARMONICS):
             fresh = phase[h] - ad["absorbed"][h]
             ad["absorbed"][h] += gain[i] * fresh

@@ -93,7 +93,7 @@ def _bank(settings: EstimatorSettings, ad: np.void, bucket_seconds: int) -> Expl
         if weights[k] >= 0.001
     }
     facts["level"] = f"{level:.3g}"
-    facts["hour of day, campaign and damping"] = f"{ad['rate'] / level:.2f} times the level"
+    facts["hour of day, prior and damping"] = f"{ad['rate'] / level:.2f} times the level"
     if settings.hour_of_day and bucket_seconds <= daily.LONGEST_BUCKET:
         alone, no_votes = np.zeros(1, np.int64), np.zeros((0, daily.HARMONICS, 3), np.int64)
         cycle, _ = daily.cycles(np.array([ad]), alone, alone, no_votes, daily.phases(0))

@@ -85,7 +85,7 @@ def log_evidence(events: Floats, expected: Floats, spread: Floats) -> Floats:
 
 @kernel
 def step(
-    ads: Ads, bucket: int, rows: Ints, impressions: Floats, events: Floats, a0: float, b0: Floats
+    ads: Ads, bucket: int, rows: Ints, impressions: Floats, events: Floats, a0: float, b0: float
 ) -> Floats:
     """Update ads that have impressions; a new one starts from the prior Gamma(a0, b0).
 
@@ -107,7 +107,7 @@ def step(
         before = square = left = left_mean = left_square = 0.0
         for k in range(COUNT):
             if new:
-                w[k], m[k], v[k] = ENTER[k], a0 / b0[i], 1 / a0
+                w[k], m[k], v[k] = ENTER[k], a0 / b0, 1 / a0
             else:
                 w[k], m[k], v[k] = ad["weight"][k], ad["mean"][k], ad["spread"][k]
             v[k] = m[k] * m[k] * (1 + v[k])  # the second moment, until the hand-over is done
@@ -154,5 +154,5 @@ def step(
         facts[i, USUAL] = usual
         facts[i, BEFORE], facts[i, BEFORE_SPREAD] = before, max(square / before**2 - 1, 0.0)
         facts[i, MEAN], facts[i, SPREAD] = mean, max(ahead / mean**2 - 1, 1e-9)
-        facts[i, SCATTER], facts[i, GAIN] = scatter, 1.0 if new else gain
+        facts[i, SCATTER], facts[i, GAIN] = scatter, gain
     return facts

@@ -130,11 +130,9 @@ class Fleet:
         return self._step(self._blank.copy(), batch)
 
     def _prior_impressions(self) -> Floats:
-        given = self.settings.prior_impressions
-        if given is None and not self.settings.as_printed:
+        if self.settings.prior_impressions is None and not self.settings.as_printed:
             return self.settings.prior_events / prior.centres(self._pooled)
-        vague = self.settings.prior_events * prior.VAGUE_IMPRESSIONS / prior.VAGUE_EVENTS
-        return np.full(self._shards, float(vague if given is None else given))
+        return np.full(self._shards, prior.fixed_impressions(self.settings))
 
     def _step(self, ads: Ads, batch: Batch) -> Estimates:
         rate, upper, forgetting = self._estimator.step(ads, batch)

@@ -13,6 +13,7 @@ import numpy as np
 from streamproc.columns.kernel import Ints, kernel
 from streamproc.estimate.estimator import Floats
 from streamproc.estimate.sums import group_sums
+from streamproc.settings.estimator import EstimatorSettings
 
 VAGUE_EVENTS, VAGUE_IMPRESSIONS = 0.25, 10.0
 FULL_VOTE, DISCOUNT = 100.0, 0.99
@@ -20,6 +21,12 @@ FULL_VOTE, DISCOUNT = 100.0, 0.99
 # A shard's stored numbers. They age only when it has impressions, so silence moves no estimate.
 EVENTS, IMPRESSIONS, VOTED_RATES, VOTES, BUCKET = range(5)
 WIDTH = 5
+
+
+def fixed_impressions(settings: EstimatorSettings) -> float:
+    """The user's own prior, or else one that says as little as it can."""
+    vague = settings.prior_events * VAGUE_IMPRESSIONS / VAGUE_EVENTS
+    return float(vague if settings.prior_impressions is None else settings.prior_impressions)
 
 
 def learn(pooled: Floats, bucket: int, shard: Ints, impressions: Floats, events: Floats) -> None:

@@ -62,7 +62,8 @@ def save(figure: Figure, target: Path | io.BytesIO) -> None:
 
 class _PlainLogFormatter(LogFormatter):
     def __call__(self, x: float, pos: int | None = None) -> str:
-        return super().__call__(x, pos) and f"{x:g}"
+        crowded = f"{x:e}"[0] == "3"  # between 2 and 4
+        return "" if crowded else super().__call__(x, pos) and f"{x:g}"
 
 
 class Page:

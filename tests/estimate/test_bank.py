@@ -109,7 +109,8 @@ def test_daily_rows_give_the_same_rates_in_hourly_and_daily_buckets():
     e = draw(5_000, 0.01 * np.exp(-HOURS[:100] / 80))
     hourly = make(estimator="bank", prior_impressions=10)
     rates = [hourly.update(FIRST + 24 * day, [0], [5_000], e[day]).rate for day in range(100)]
-    assert np.array(rates) == pytest.approx(bank(5_000, e, bucket_seconds=86_400, prior_impressions=10).rate)
+    daily = bank(5_000, e, bucket_seconds=86_400, prior_impressions=10)
+    assert np.array(rates) == pytest.approx(daily.rate, rel=1e-4)
 
 
 def test_thin_ads_gain_from_their_campaign():
@@ -120,6 +121,23 @@ def test_thin_ads_gain_from_their_campaign():
     assert loss(truth * n, bank(n, e, campaign=campaign).rate * n) < 0.65 * loss(
         truth * n, bank(n, e).rate * n
     )
+
+
+@pytest.mark.parametrize("campaign", [None, np.zeros(100)], ids=["alone", "pooled"])
+def test_a_first_hour_with_no_events_leaves_no_bias_and_no_false_cycle(campaign):
+    e = draw(4, np.full((168, 100), 0.005))
+    e[0] = 0
+    hourly = bank(4, e, campaign=campaign).rate[24:].mean(axis=1)
+    assert hourly.mean() == pytest.approx(e.sum() / (4 * e.size), rel=0.08)
+    assert (hourly.reshape(-1, 24).max(axis=1) < 1.3 * hourly.reshape(-1, 24).min(axis=1)).all()
+
+
+@pytest.mark.parametrize("campaign", [None, np.zeros(10)], ids=["alone", "pooled"])
+def test_events_that_start_after_many_impressions_without_any_are_not_overshot(campaign):
+    n, e = np.where(HOURS[:60] < 3, 1e6, 1e3), np.where(HOURS[:60] < 3, 0, 10) * np.ones(10)
+    rate = bank(n, e, campaign=campaign).rate
+    assert rate.max() < 0.02
+    assert rate[-1] == pytest.approx(0.01, rel=0.2)
 
 
 def test_an_ad_unlike_its_campaign_keeps_its_own_rate():

@@ -26,5 +26,5 @@ def test_log_axes_are_labelled_with_plain_numbers():
         axes = figure.subplots()
         axes.loglog([2, 7], [1e-5, 1e-2])
     labels = {label.get_text() for label in axes.get_xticklabels(which="both") + axes.get_yticklabels()}
-    assert {"3", "0.001"} <= labels
+    assert {"4", "0.001"} <= labels
     assert not any("$" in label for label in labels)
