@@ -46,11 +46,16 @@ _LASTING: dict[type[BaseException], str] = {
 
 
 def describe(error: BaseException) -> str:
+    """An error's first note says what we were doing."""
+    steps = getattr(error, "__notes__", ())
     while error.__cause__ and type(error) is errors.KafkaError:
         error = error.__cause__
     text = str(error) or "no answer in time" if isinstance(error, TimeoutError) else str(error)
-    name = "" if type(error).__name__ in text else type(error).__name__
-    return " ".join(filter(None, (name, text, *dict.fromkeys(getattr(error, "__notes__", ())))))
+    if isinstance(error, errors.ProducerFenced):
+        text = "another worker has taken over a task, or its transaction took too long"
+    elif not isinstance(error, TimeoutError | TaskEndedError) and type(error).__name__ not in text:
+        text = f"{type(error).__name__} {text}".strip()
+    return f"{text} (while {steps[0]})" if steps else text
 
 
 def lasting(error: BaseException | None) -> BrokerError | None:

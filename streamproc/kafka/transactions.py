@@ -47,7 +47,7 @@ class Transactor:
         try:
             yield
             await self.flush()
-        except Exception:
+        except BaseException:
             # Otherwise readers of these topics would wait for the next owner, or for the timeout.
             with suppress(Exception):
                 await asyncio.wait_for(self._producer.abort_transaction(), 2)

@@ -88,5 +88,7 @@ class Assignment:
                 for runner in runners:
                     async with runner.lock:
                         pass
+        except TimeoutError:
+            raise TimeoutError(f"a commit held up a rebalance for {HANDOVER_SECONDS} seconds") from None
         finally:
             await asyncio.gather(*(transactor.close() for transactor in self._transactors.values()))

@@ -55,6 +55,7 @@ class CountRunner(Runner):
     ) -> None:
         super().__init__(context, partition, transactor)
         self.task = task
+        self._warm_by = time.monotonic() + FRESH_SECONDS
 
     @property
     def offset(self) -> int | None:
@@ -70,7 +71,11 @@ class CountRunner(Runner):
             is_fresh = end and time.monotonic() - end.asked_at < FRESH_SECONDS
             report = self.task.report(now, end.high_watermark if end and is_fresh else None)
             await self._checkpoint()
-            return report
+            # Saying nothing also keeps buckets open. Saying "hold" before the first fetch would, besides,
+            # void what the shards have heard from the task's last owner.
+            if report.caught_up:
+                self._warm_by = 0
+            return report if time.monotonic() > self._warm_by else None
 
     async def _take(self, chunk: Chunk) -> None:
         status = self.context.status

@@ -97,20 +97,27 @@ async def keep_status(membership: Membership) -> None:
 async def trim_counts(membership: Membership, admin: Admin) -> None:
     """The counts topic has no retention, which could take what is unread. Shards delete what they hold."""
     trimmed: dict[int, int] = {}
+    failures = 0
     async for assignment in _every(TRIM_SECONDS, membership):
-        await trim_once(membership, assignment, admin, trimmed)
+        problem = await _trim(membership, assignment, admin, trimmed)
+        failures = failures + 1 if problem else 0
+        # One failure is what any change of leader brings.
+        if failures > 1:
+            log.warning("The counts topic could not be trimmed, and grows meanwhile: %s", problem)
 
 
-async def trim_once(
+async def _trim(
     membership: Membership, assignment: Assignment, admin: Admin, trimmed: dict[int, int]
-) -> None:
+) -> str | None:
+    """Returns what went wrong, if anything."""
     committed = {shard: runner.committed for (_, shard), runner in assignment.shards.items()}
     if new := {shard: offset for shard, offset in committed.items() if offset > trimmed.get(shard, 0)}:
         try:
             await admin.trim(membership.context.job.names.counts, new)
             trimmed.update(new)
         except KAFKA_TROUBLE as error:
-            log.warning("The counts topic could not be trimmed, and grows meanwhile: %s", describe(error))
+            return describe(error)
+    return None
 
 
 async def finish_replay(membership: Membership, control: Control, admin: Admin, progress: Progress) -> None:
@@ -130,7 +137,9 @@ async def finish_replay(membership: Membership, control: Control, admin: Admin, 
         elif len(shards) == job.settings.shards or await is_finished(
             control, job.names.counts, job.settings.shards
         ):
-            return await trim_once(membership, assignment, admin, {})
+            if problem := await _trim(membership, assignment, admin, {}):
+                log.warning("The topic %s could not be emptied: %s", job.names.counts, problem)
+            return
 
 
 async def is_finished(control: Control, counts_topic: str, shards: int) -> bool:

@@ -8,6 +8,8 @@ from collections import Counter
 from streamproc.settings.worker import ProcessSettings
 
 BURST, WINDOW_SECONDS = 5, 60
+ROUTINE_BURST = 100
+"""For lines below a warning, of which each shard writes one when a bucket closes."""
 
 
 class Throttle(logging.Filter):
@@ -20,12 +22,13 @@ class Throttle(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         kind = record.pathname, record.lineno
+        burst = BURST if record.levelno >= logging.WARNING else ROUTINE_BURST
         if record.created - self._began.get(kind, 0) > WINDOW_SECONDS:
             self._began[kind] = record.created
-            if (held := self._seen.pop(kind, 0) - BURST) > 0:
+            if (held := self._seen.pop(kind, 0) - burst) > 0:
                 record.msg = f"{record.msg} ({held} more such lines were left out)"
         self._seen[kind] += 1
-        return self._seen[kind] <= BURST
+        return self._seen[kind] <= burst
 
 
 class JsonLines(logging.Formatter):

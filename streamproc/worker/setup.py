@@ -1,6 +1,7 @@
 """Finds the app on the cluster, or creates it. Every refusal comes before the first write."""
 
 import asyncio
+import time
 from typing import Any, NamedTuple
 
 from streamproc.decode.decoder import Formats
@@ -17,6 +18,8 @@ from streamproc.worker.seed import seed_messages
 from streamproc.worker.survey import make_plan
 
 LONGEST_SEEDING = 900
+ABANDONED_SECONDS = 30
+"""A plan whose seed has not grown for this long was left by a worker that died."""
 
 
 class Job(NamedTuple):
@@ -109,15 +112,23 @@ async def set_up(job: Job, admin: Admin, reader: Reader, control: Control, known
         topic.name: topics.check(topic, widths[topic.name], configs[topic.name]) for topic in needed
     }
     if not stored:
+        await _wait_for_other_founder(job, reader, control)
         plan = await _agree(job, control, plan, destinations[job.names.counts])
         plan.check(settings)
     return Setup(plan, destinations)
 
 
+async def _wait_for_other_founder(job: Job, reader: Reader, control: Control) -> None:
+    shards = [(job.names.counts, shard) for shard in range(job.settings.shards)]
+    seeded, grew_at = None, time.monotonic()
+    while await control.plan_is_being_written() and time.monotonic() - grew_at < ABANDONED_SECONDS:
+        if (ends := await reader.offsets(shards, "end")) != seeded:
+            seeded, grew_at = ends, time.monotonic()
+        await asyncio.sleep(0.2)
+
+
 async def _agree(job: Job, control: Control, proposal: Plan, counts: Destination) -> Plan:
     """Workers that start together share one transactional id, so only one of their plans is committed."""
-    while await control.plan_is_being_written():
-        await asyncio.sleep(0.2)
     if plan := await control.plan():
         return plan
     longest = LONGEST_SEEDING if job.settings.seed_counts else 15

@@ -4,9 +4,11 @@ import asyncio
 import gc
 import logging
 import random
+import resource
 import signal
 import time
 from collections import deque
+from contextlib import suppress
 
 from streamproc.errors import BrokerError, StreamprocError
 from streamproc.kafka.connection import check_connection, client_options
@@ -44,6 +46,7 @@ class Worker:
         """Works until SIGTERM or SIGINT, and returns False, or until a replay is whole, and returns True."""
         # The libraries' own objects live for ever, and each full collection would go through them all.
         gc.freeze()
+        _allow_more_sockets()
         return asyncio.run(self._until_signal())
 
     async def _until_signal(self) -> bool:
@@ -116,6 +119,13 @@ class Worker:
         # Workers that create an app together fence each other once, which is no news.
         level = logging.WARNING if self._stays.plan or self._failures else logging.DEBUG
         log.log(level, "Joining afresh after: %s", trouble)
+
+
+def _allow_more_sockets() -> None:
+    """Each task has a connection to each broker, and the usual limit is 1,024."""
+    with suppress(ValueError):
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 async def _cancel(tasks: set[asyncio.Task[object]]) -> None:

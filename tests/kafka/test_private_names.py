@@ -39,8 +39,8 @@ OVERRIDES = {
     driver.Supervised: "add_future",
     driver._Listener: "on_partitions_revoked on_partitions_assigned",
     driver.ChunkTransport: "Consumer Fetcher",
-    driver.ChunkConsumer: "on_start on_stop subscribe assignment topic_partitions earliest_offsets highwaters "
-    "seek_wait seek_to_committed on_buffer_full highwater position create_topic key_partition "
+    driver.ChunkConsumer: "on_start on_stop subscribe assignment topic_partitions earliest_offsets "
+    "highwaters seek_wait seek_to_committed on_buffer_full highwater position create_topic key_partition "
     "_get_tasks _getmany _to_message _commit _seek _new_topicpartition",
     store.PageStore: "persisted_offset apply_changelog_batch revoke_partitions _db_for_partition",
     store.PageTable: "_new_store",

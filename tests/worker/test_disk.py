@@ -1,5 +1,6 @@
 import random
 import resource
+import shutil
 import subprocess
 import sys
 
@@ -66,6 +67,37 @@ def test_whichever_file_is_spoilt_a_shard_opens_whole_or_is_found_damaged(tmp_pa
         pass
     finally:
         table.close()
+
+
+def test_a_table_that_opens_but_cannot_be_read_is_begun_anew(tmp_path):
+    table = Partition(tmp_path)
+    table.write([(b"page", b"text")], 7)
+    table.close()
+    [file] = tmp_path.glob("*.sst")
+    file.write_bytes(b"\xff" * 8 + file.read_bytes()[8:])
+    table = Partition(tmp_path)
+    assert not list(table.items())
+    table.close()
+
+
+def test_a_table_can_be_opened_again_while_an_error_from_reading_it_is_still_held(tmp_path):
+    table = Partition(tmp_path)
+    table.write([(b"manifest", b"spoilt"), (b"page", b"text")], 7)
+    with pytest.raises(DamagedStateError) as held:
+        Pages(table, "app", 1, 1 << 20)
+    table.close()
+    table = Partition(tmp_path)
+    assert table.get(b"page") == b"text", held
+    table.close()
+
+
+def test_a_table_whose_folder_is_removed_under_it_counts_as_damaged(tmp_path):
+    table = Partition(tmp_path / "shard")
+    shutil.rmtree(table.path)
+    with pytest.raises(DamagedStateError):
+        table.check_room([])
+    table.close()
+    Partition(table.path).close()
 
 
 def test_a_disk_that_takes_no_more_is_named_and_not_taken_for_damage(tmp_path):

@@ -29,7 +29,9 @@ class Partition:
         self.path, self.lock = path, threading.RLock()
         try:
             self.db = self._open()
+            self.get(rocksdb.Store.offset_key)
         except StateError:
+            self.close()
             shutil.rmtree(path, ignore_errors=True)
             self.db = self._open()
 
@@ -43,7 +45,9 @@ class Partition:
 
     def check_room(self, changes: Changes) -> None:
         needed = sum(len(value or b"") for _, value in changes) + _SPARE_BYTES
-        if shutil.disk_usage(self.path).free < needed:
+        with self._errors():
+            free = shutil.disk_usage(self.path).free
+        if free < needed:
             raise StateError(
                 f"the disk of {self.path} is full: a checkpoint needs {needed >> 20} MiB; free some"
             )
@@ -79,7 +83,6 @@ class Partition:
         with self._errors():
             db = rocksdict.Rdict(str(self.path), options)
             db.set_write_options(writing)
-            int(db.get(rocksdb.Store.offset_key) or 0)
             return db
 
     @contextmanager
