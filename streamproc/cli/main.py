@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from streamproc.errors import SettingsError, StreamprocError
+from streamproc.local.tether import unwind_on_termination
 
 COMMANDS = {
     "demo": "Run simulated traffic through a local Kafka and the real worker, and write a report",
@@ -60,6 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Users' text may not fit the terminal's encoding.
+    if arguments is None:
+        unwind_on_termination()
     try:
         dispatch(sys.argv[1:] if arguments is None else arguments)
     except StreamprocError as error:

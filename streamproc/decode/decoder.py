@@ -1,7 +1,7 @@
 """Decodes one topic's records for the inputs that it carries: one, or both."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ MAX_VALUE_BYTES = 8 << 20
 
 
 class Format(Protocol):
-    def read(self, values: Texts) -> tuple[dict[str, list[Any]], Rejects]:
+    def read(self, values: Texts) -> tuple[Mapping[str, Column], Rejects]:
         """A column for each path, with None for missing fields and rejected values."""
 
 

@@ -7,8 +7,8 @@ in any way is decoded again value by value.
 """
 
 import re
-from collections.abc import Iterable
-from operator import attrgetter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -16,7 +16,8 @@ import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, Mask, at, kernel
 from streamproc.columns.texts import Texts
-from streamproc.decode.selector import Rejects
+from streamproc.decode.scalars import LEAF, pack, pack_each, unpack_columns
+from streamproc.decode.selector import Column, Rejects
 
 MAX_DEPTH = 128
 _BLOCK = 128
@@ -28,44 +29,55 @@ Tree = dict[str, "Tree"]
 
 class JsonValues:
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = {path: path.split(".") for path in paths}
-        self._tree: Tree = {}
-        for names in self._paths.values():
-            node = self._tree
-            for name in names:
+        self._paths = list(paths)
+        tree: Tree = {}
+        for path in self._paths:
+            node = tree
+            for name in path.split("."):
                 node = node.setdefault(name, {})
-        document = _struct(self._tree)
-        self._decoder, self._blank = msgspec.json.Decoder(document), document()
+        document = _struct(tree)
+        self._decoder, self._blank = msgspec.json.Decoder(document), pack(document())
+        nodes = list(_nodes(tree, ""))
+        self._shape = [len(nodes), *(below for _, below in nodes)]
+        self._leaves = [path for path, below in nodes if below == LEAF]
 
-    def read(self, values: Texts) -> tuple[dict[str, list[Any]], Rejects]:
+    def read(self, values: Texts) -> tuple[dict[str, Column], Rejects]:
         """A column for each path, with None for missing fields and rejected values."""
         lines = values.packed(ord("\n"))
         plain = np.empty(len(lines), np.bool_)
         _look_plain(lines.data, lines.starts, lines.ends, plain)
         utf8, view = lines.buffer_is_utf8(), lines.data.data
-        odd = np.flatnonzero(~plain)
-        cuts = np.unique(np.concatenate([np.arange(0, len(lines), _BLOCK), odd, odd + 1, [len(lines)]]))
-        edges = np.append(lines.starts, len(view))[cuts].tolist()
-        documents: list[Any] = []
+        odd = np.flatnonzero(~plain).tolist()
+        cuts = sorted({*range(0, len(lines), _BLOCK), *odd, *(row + 1 for row in odd), len(lines)})
+        edges = [*lines.starts[cuts[:-1]].tolist(), len(view)]
+        packed: list[bytes | memoryview] = []
         rejects: Rejects = {}
-        for first, stop, start, end in zip(cuts.tolist(), cuts[1:].tolist(), edges, edges[1:], strict=False):
+        for (first, stop), (start, end) in zip(pairwise(cuts), pairwise(edges), strict=True):
             try:
                 if not utf8:
                     str(view[start:end], "utf-8")
-                block = self._decoder.decode_lines(view[start:end]) if plain[first] else []
-            except ValueError:
-                block = []
-            if len(block) != stop - first:
-                spans = zip(lines.starts[first:stop].tolist(), lines.ends[first:stop].tolist(), strict=True)
-                block = [self._one(view[a:b], row, rejects) for row, (a, b) in enumerate(spans, first)]
-            documents += block
-        return {path: self._column(documents, names) for path, names in self._paths.items()}, rejects
+                if plain[first] and len(block := self._decoder.decode_lines(view[start:end])) == stop - first:
+                    packed.append(pack_each(block))
+                    continue
+            except (ValueError, OverflowError):
+                pass
+            spans = zip(lines.starts[first:stop].tolist(), lines.ends[first:stop].tolist(), strict=True)
+            packed += [self._one(view[a:b], row, rejects) for row, (a, b) in enumerate(spans, first)]
+        found = dict(
+            zip(self._leaves, unpack_columns(b"".join(packed), len(lines), self._shape), strict=True)
+        )
+        # A path that another one leads through names an object, which is no use to anyone.
+        return {path: found[path] if path in found else [None] * len(lines) for path in self._paths}, rejects
 
-    def _one(self, value: memoryview, row: int, rejects: Rejects) -> Any:
+    def _one(self, value: memoryview, row: int, rejects: Rejects) -> bytes:
         try:
             text = str(value, "utf-8")
             if len(text) <= MAX_DEPTH or _depth(text) <= MAX_DEPTH:
-                return self._decoder.decode(value)
+                document = self._decoder.decode(value)
+                try:
+                    return pack(document)
+                except OverflowError:
+                    return pack(_narrowed(msgspec.to_builtins(document)))
             rejects[row] = f"the value is nested more than {MAX_DEPTH} deep"
         except UnicodeError:
             rejects[row] = "the value is not UTF-8"
@@ -75,31 +87,33 @@ class JsonValues:
             rejects[row] = "the value seems to be framed for a Schema Registry: set --schema-registry"
         return self._blank
 
-    def _column(self, documents: list[Any], names: list[str]) -> list[Any]:
-        node = self._tree
-        for name in names:
-            attribute = _attribute(list(node).index(name))
-            if node is self._tree:
-                documents = list(map(attrgetter(attribute), documents))
-            else:
-                documents = [getattr(document, attribute, None) for document in documents]
-            node = node[name]
-        return documents
-
-
-def _attribute(position: int) -> str:
-    return f"field{position}"
-
 
 def _struct(tree: Tree) -> type[msgspec.Struct]:
     """Any type is let through, since a record that a filter leaves out may have any shape."""
-    scalar = str | int | float | bool | list[Any] | None
+    no_object = str | int | float | bool | list[Any] | None
+    names = {f"field{position}": name for position, name in enumerate(tree)}
     fields: list[Any] = [
-        (_attribute(position), _struct(below) | scalar if below else Any, None)
-        for position, below in enumerate(tree.values())
+        (attribute, _struct(tree[name]) | no_object if tree[name] else Any, None)
+        for attribute, name in names.items()
     ]
-    names = {_attribute(position): name for position, name in enumerate(tree)}
     return msgspec.defstruct("Document", fields, rename=names, gc=False)
+
+
+def _nodes(tree: Tree, prefix: str) -> Iterator[tuple[str, int]]:
+    """Depth first, each with its path and its part of `unpack_columns`' shape."""
+    for name, subtree in tree.items():
+        below = list(_nodes(subtree, f"{prefix}{name}."))
+        yield prefix + name, len(below) or LEAF
+        yield from below
+
+
+def _narrowed(value: Any) -> Any:
+    """With integers of more than 64 bits as text, which is all that they can be used as."""
+    if isinstance(value, dict):
+        return {key: _narrowed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_narrowed, value))
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
 def _depth(text: str) -> int:

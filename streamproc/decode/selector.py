@@ -1,26 +1,26 @@
 """Turns the fields of records, whatever their format, into one input's observations.
 
-Each step first tries the whole column at once, and looks at single values only if that fails.
+Each step works on whole columns, and looks at single values only where they are bad or of a rare type.
 """
 
 import hashlib
 import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
-from itertools import compress
 from typing import Any, NamedTuple
-from uuid import UUID
 
+import msgspec
 import numpy as np
 
+from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints, Mask
 from streamproc.columns.keys import CAMPAIGN_MARK, FALLBACK_ID, MAX_ID_BYTES, join_ids, make_keys
-from streamproc.columns.texts import Rows, Texts
+from streamproc.columns.texts import Rows, Texts, as_bytes
+from streamproc.decode.scalars import BOOLEAN, FLOAT, INTEGER, OTHER, TEXT, Scalars
 from streamproc.decode.times import EARLIEST, MAX_AHEAD, UNREADABLE, read_times
 from streamproc.settings.records import Fields
 
-Column = Sequence[Any] | Texts | Ints
+Column = Scalars | Sequence[Any] | Texts | Ints
 """Plain values, with None for a missing one; or Kafka's own keys or timestamps."""
 Rejects = dict[int, str]
 """The reason for each bad record, by its place in the columns."""
@@ -46,28 +46,29 @@ class Observations(NamedTuple):
 class Selector:
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
-        self._allowed: dict[str, set[object]] = {}
+        self._allowed: dict[str, list[str]] = {}
         for path, text in fields.filters:
-            self._allowed.setdefault(path, set()).update(_spellings(text))
+            self._allowed.setdefault(path, []).append(text)
 
     def select(self, columns: Mapping[str, Column], now: float) -> tuple[Observations, Rejects]:
         """`columns` has each of `fields.paths`. A record that a filter leaves out is in neither result."""
         fields = self.fields
-        places = np.arange(len(columns[fields.time]))
+        values = {path: Scalars.of(columns[path]) for path in fields.paths}
+        places = np.arange(len(values[fields.time]))
         if self._allowed:
-            masks = [_among(columns[path], allowed) for path, allowed in self._allowed.items()]
-            wanted = np.logical_and.reduce(masks)
+            wanted = np.logical_and.reduce([_among(values[p], texts) for p, texts in self._allowed.items()])
             if not wanted.all():
-                places, columns = places[wanted], {p: _some(columns[p], wanted) for p in fields.paths}
+                places = places[wanted]
+                values = {path: column.take(places) for path, column in values.items()}
         rejects: Rejects = {}
 
         def ids(path: str) -> Texts:
-            return _ids(columns[path], path, rejects)
+            return _ids(values[path], path, rejects)
 
         ads = join_ids([ids(path) for path in fields.ad])
         keys = make_keys(ads, ids(fields.campaign) if fields.campaign else None)
-        times = _times(columns[fields.time], fields.time, now, rejects)
-        counts = _counts(columns[fields.count], fields.count, rejects) if fields.count else None
+        times = _times(values[fields.time], fields.time, now, rejects)
+        counts = _counts(values[fields.count], fields.count, rejects) if fields.count else None
         event_ids = _hashes(keys, ids(fields.event_id)) if fields.event_id else None
         seen = Observations(places, keys, times, counts, event_ids)
         if rejects:
@@ -75,120 +76,126 @@ class Selector:
         return seen, {int(places[row]): reason for row, reason in rejects.items()}
 
 
-def _spellings(text: str) -> set[object]:
-    """The values that a filter's text matches: `1` is also the number, and `true` the boolean."""
-    if text.lower() in ("true", "false"):
-        return {text, text.lower(), text.title(), text.upper(), text.lower() == "true"}
-    for number in (int, float):
+def _among(column: Scalars, allowed: list[str]) -> Mask:
+    """`1` also matches the number and `true` the boolean, which equals it."""
+    texts = Index()
+    numbers: list[int | float] = []
+    for text in allowed:
+        is_truth = text.lower() in ("true", "false")
+        spellings = [text, text.lower(), text.title(), text.upper()] if is_truth else [text]
+        texts.rows(Texts.of_bytes([spelling.encode(errors="surrogateescape") for spelling in spellings]))
         with suppress(ValueError):
-            return {text, number(text)}
-    return {text}
+            numbers.append(
+                int(text.lower() == "true") if is_truth else float(text) if "." in text else int(text)
+            )
+    kinds, found = column.kinds, np.zeros(len(column), np.bool_)
+    rows = np.flatnonzero(kinds == TEXT)
+    found[rows] = texts.find(column.spans.take(rows)) >= 0
+    for number in numbers:
+        found |= ((kinds == INTEGER) | (kinds == BOOLEAN)) & (column.numbers == number)
+        found |= (kinds == FLOAT) & (column.floats == number)
+    for row in np.flatnonzero(kinds == OTHER).tolist():
+        found[row] = isinstance(column[row], int) and column[row] in numbers
+    return found
 
 
-def _values(column: Column) -> Sequence[Any]:
-    if isinstance(column, Texts):
-        raw = map(column.__getitem__, range(len(column)))
-        return [None if value is None else value.decode(errors="surrogateescape") for value in raw]
-    return column.tolist() if isinstance(column, np.ndarray) else column
+def _reject(column: Scalars, row: int, path: str, problem: str, rejects: Rejects) -> None:
+    value = column[row]
+    rejects.setdefault(
+        row, f"{path} is missing" if value is None else f"{path} {problem}: {reprlib.repr(value)}"
+    )
 
 
-def _some(column: Column, wanted: Mask) -> Column:
-    if isinstance(column, Texts):
-        return column.take(wanted)
-    return column[wanted] if isinstance(column, np.ndarray) else list(compress(column, wanted.tolist()))
+def _ids(column: Scalars, path: str, rejects: Rejects) -> Texts:
+    """A rejected id is left empty."""
+    texts = _spelt(column).packed()
+    lengths = texts.lengths
+    odd = (lengths == 0) | (lengths > MAX_ID_BYTES)
+    strange = texts.data <= ord(CAMPAIGN_MARK)
+    if not texts.buffer_is_utf8():
+        strange |= texts.data >= 128
+    if np.count_nonzero(strange) > len(texts):
+        strange[texts.ends] = False
+        odd[np.searchsorted(texts.ends, np.flatnonzero(strange))] = True
+    if (lengths == len(FALLBACK_ID)).any() and FALLBACK_ID.encode() in texts.data.tobytes():
+        odd |= lengths == len(FALLBACK_ID)
+    for row in np.flatnonzero(odd).tolist():
+        if problem := _id_problem(column[row]):
+            _reject(column, row, path, problem, rejects)
+            texts.ends[row] = texts.starts[row]
+    return texts
 
 
-def _among(column: Column, allowed: set[object]) -> Mask:
-    values = _values(column)
-    with suppress(TypeError):
-        return np.frombuffer(bytes(map(allowed.__contains__, values)), np.bool_)
-    return np.array([isinstance(value, str | int | float) and value in allowed for value in values])
+def _spelt(column: Scalars) -> Texts:
+    """Texts as they are, whole numbers in digits, and anything else empty."""
+    spans, is_text = column.spans, column.kinds == TEXT
+    if is_text.all():
+        return spans
+    starts, ends = spans.starts.copy(), np.where(is_text, spans.ends, spans.starts)
+    rows = np.flatnonzero(column.kinds == INTEGER)
+    wide = [row for row in np.flatnonzero(column.kinds == OTHER).tolist() if type(column[row]) is int]
+    numbers = column.numbers[rows].tolist() + [column[row] for row in wide]
+    if not numbers:
+        return Texts(spans.data, starts, ends)
+    digits, rows = (
+        Texts.split(msgspec.json.encode(numbers)[1:-1] + b",", ord(",")),
+        np.append(rows, wide).astype(int),
+    )
+    starts[rows], ends[rows] = digits.starts + len(spans.data), digits.ends + len(spans.data)
+    return Texts(as_bytes(np.concatenate([spans.data, digits.data])), starts, ends)
 
 
-def _complaint(path: str, value: Any, problem: str) -> str:
-    return f"{path} is missing" if value is None else f"{path} {problem}: {reprlib.repr(value)}"
-
-
-def _ids(column: Column, path: str, rejects: Rejects) -> Texts:
-    with suppress(TypeError, ValueError):
-        if isinstance(column, Texts):
-            texts = column.packed()
-        else:
-            values = _values(column)
-            numeric = values and type(values[0]) is int and set(map(type, values)) <= {int, str}
-            texts = Texts.of(list(map(str, values)) if numeric else values)
-        lengths = texts.lengths
-        if (
-            lengths.min(initial=1) > 0
-            and lengths.max(initial=0) <= MAX_ID_BYTES
-            and np.count_nonzero(texts.data <= ord(CAMPAIGN_MARK)) == len(texts)
-            and not ((lengths == len(FALLBACK_ID)).any() and FALLBACK_ID.encode() in texts.data.tobytes())
-            and (not isinstance(column, Texts) or texts.buffer_is_utf8())
-        ):
-            return texts
-    strings = list(_values(column))
-    for row, value in enumerate(strings):
-        # Short printable strings are most of any column, and need no closer look.
-        if not (type(value) is str and 0 < len(value) < 256 and value.isprintable() and value != FALLBACK_ID):
-            try:
-                strings[row] = _id(value)
-            except ValueError as problem:
-                strings[row] = ""
-                rejects.setdefault(row, _complaint(path, value, str(problem)))
-    return Texts.of(strings)
-
-
-def _id(value: Any) -> str:
-    if type(value) not in (str, int, UUID):
-        raise ValueError("is not a string or a whole number")
+def _id_problem(value: Any) -> str | None:
+    if type(value) not in (str, int):
+        return "is not a string or a whole number"
     text = str(value)
     try:
         size = len(text.encode())
     except UnicodeError:
-        raise ValueError("is not UTF-8") from None
+        return "is not UTF-8"
     if not 0 < size <= MAX_ID_BYTES:
-        raise ValueError(f"is longer than {MAX_ID_BYTES} bytes" if size else "is empty")
+        return f"is longer than {MAX_ID_BYTES} bytes" if size else "is empty"
     if "\0" in text or CAMPAIGN_MARK in text:
-        raise ValueError("holds the character U+0000 or U+0001")
-    if text == FALLBACK_ID:
-        raise ValueError("is reserved")
-    return text
+        return "holds the character U+0000 or U+0001"
+    return "is reserved" if text == FALLBACK_ID else None
 
 
-def _times(column: Column, path: str, now: float, rejects: Rejects) -> Ints:
-    values = _values(column) if isinstance(column, Texts) else column
-    times = read_times(values)
+def _times(column: Scalars, path: str, now: float, rejects: Rejects) -> Ints:
+    kinds = column.kinds
+    if (kinds == INTEGER).all():
+        times = read_times(column.numbers)
+    else:
+        numbers, floats = np.where(kinds == INTEGER, column.numbers, UNREADABLE), column.floats
+        fits = (kinds == FLOAT) & (np.abs(floats) < 2**63)
+        numbers[fits] = floats[fits]
+        times = read_times(numbers)
+        for kind in (TEXT, OTHER):
+            if len(rows := np.flatnonzero(kinds == kind)):
+                times[rows] = read_times(column.values(rows))
     for row in np.flatnonzero((times < EARLIEST) | (times > int(now) + MAX_AHEAD)).tolist():
         problem = "is before 2000" if times[row] < EARLIEST else "is more than a day ahead"
-        value = int(values[row]) if isinstance(values, np.ndarray) else values[row]
-        rejects.setdefault(
-            row, _complaint(path, value, "is no time" if times[row] == UNREADABLE else problem)
-        )
+        _reject(column, row, path, "is no time" if times[row] == UNREADABLE else problem, rejects)
     return times
 
 
-def _counts(column: Column, path: str, rejects: Rejects) -> Ints:
-    values = _values(column)
-    numbers = None
-    with suppress(OverflowError):
-        if set(map(type, values)) <= {int, bool}:
-            numbers = np.fromiter(values, np.float64, len(values))
-    if numbers is None:
-        numbers = np.fromiter(map(_count, values), np.float64, len(values))
+def _counts(column: Scalars, path: str, rejects: Rejects) -> Ints:
+    kinds = column.kinds
+    numbers = np.where((kinds == INTEGER) | (kinds == BOOLEAN), column.numbers, -1.0)
+    numbers[kinds == FLOAT] = column.floats[kinds == FLOAT]
+    rows = np.flatnonzero(kinds == TEXT)
+    numbers[rows] = list(map(_count, column.values(rows)))
     good = (numbers >= 0) & (numbers <= MAX_COUNT) & (numbers == np.floor(numbers))
     for row in np.flatnonzero(~good).tolist():
-        rejects.setdefault(row, _complaint(path, values[row], f"is no whole number from 0 to {MAX_COUNT:,}"))
+        _reject(column, row, path, f"is no whole number from 0 to {MAX_COUNT:,}", rejects)
     return np.where(good, numbers, 0).astype(np.int64)
 
 
-def _count(value: Any) -> float:
-    with suppress(ValueError, OverflowError):
-        # In text, 1.000 may be a thousand.
-        if isinstance(value, str):
-            return float(int(value.removesuffix(".0")))
-        if isinstance(value, int | float | Decimal):
-            return float(value)
-    return -1
+def _count(text: str) -> float:
+    """1.000 may be a thousand, so it is no count."""
+    try:
+        return float(int(text.removesuffix(".0")))
+    except (ValueError, OverflowError):
+        return -1
 
 
 def _hashes(keys: Texts, event_ids: Texts) -> Ints:

@@ -78,9 +78,10 @@ def detect_encoding(path: Path) -> str:
             head += stream.readline(1 << 16)  # Half a character would rule out UTF-8.
     # Left free, the guess among single-byte code pages is often wrong on tables of numbers.
     usual = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-    best = from_bytes(
-        head, cp_isolation=usual if b"\0" in head else [usual[0], usual[-1]], threshold=9
-    ).best()
+    found = from_bytes(head, cp_isolation=usual if b"\0" in head else [usual[0], usual[-1]], threshold=9)
+    # Other text is hardly ever valid UTF-8 by chance, however messy the library finds that reading.
+    is_narrow = b"\0" not in head
+    best = next((m for m in found if is_narrow and "utf_8" in m.could_be_from_charset), found.best())
     if best is None:
         raise InputError(f"{path} is not text in a usual encoding: check its extension, or give --encoding")
     return best.encoding

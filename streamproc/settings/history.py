@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from streamproc.settings.base import Moment, Repeated
 from streamproc.settings.buckets import BucketSettings, SpanSettings
@@ -44,5 +44,3 @@ class HistorySettings(SeedSettings, title="Input"):
     """Log with a record for each impression, in place of --counts. A file or a folder; repeatable."""
     events: Repeated = ()
     """Log with a record for each event. With filters to tell them apart, it may be the same file."""
-    max_dead_share: float = Field(0.2, ge=0, le=1)
-    """Stop when a log has 100 bad records more than this share allows. 1 never stops."""

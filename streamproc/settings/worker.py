@@ -36,8 +36,6 @@ class ProcessSettings(Settings, title="Worker"):
     """How long a worker may be silent before others take its tasks."""
     standby_replicas: int = Field(1, ge=0)
     """Other workers that keep a copy of each shard's state."""
-    max_dead_share: float = Field(0.2, ge=0, le=1)
-    """Stop when a partition has 100 dead letters more than this share allows. 1 never stops."""
     skip_lost_input: bool = False
     """Go on when retention has removed input that was never read. Those buckets' rates will be off."""
     log_format: Literal["text", "json"] = "text"
@@ -57,8 +55,6 @@ class WorkerSettings(
 ):
     @model_validator(mode="after")
     def _fit_together(self) -> Self:
-        if self.from_ and self.until and self.until <= self.from_:
-            raise ValueError("--until must be later than --from")
         impressions, events = map(self.fields, Side)
         alike = set(impressions.filters) == set(events.filters) and impressions.count == events.count
         if self.impressions_topic == self.events_topic and alike:

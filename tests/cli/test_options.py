@@ -65,7 +65,7 @@ def test_a_duration_reads_back_as_it_is_spelt(seconds):
         ("run --until 2026-01-01", "--until is for replay"),
         ("run --config missing.toml", "missing.toml"),
         ("replay", "--output-topic TOPIC or --out FILE"),
-        ("replay --out x.csv --from 2026-01-02 --until 2026-01-01", "later than --from"),
+        ("replay --out x.csv --from 2026-01-02 --until 2026-01-01", "before --until"),
         ("replay --out x.csv --from 01/02/2026", "ISO 8601"),
     ],
 )

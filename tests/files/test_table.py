@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from streamproc.errors import InputError, SettingsError
 from streamproc.files import formats
+from streamproc.files.formats import detect_encoding
 from streamproc.files.table import LINE, Table
 from streamproc.settings.files import FileSettings
 
@@ -181,3 +182,9 @@ def test_ids_that_a_float_has_rounded_are_refused():
     assert pairs(Table(pl.DataFrame({"ad": [7.0], "n": [1]}))) == [("7", 1)]
     with pytest.raises(InputError, match="lost digits"):
         pairs(Table(pl.DataFrame({"ad": [1.2e17], "n": [1]})))
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
+    path = tmp_path / "odd.csv"
+    path.write_text("ad_id,impressions\n" + "a\x9b2J\u202e,1\n" * 50, "utf-8")
+    assert detect_encoding(path) == "utf_8"
