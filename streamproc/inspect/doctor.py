@@ -95,7 +95,9 @@ async def _examine(job: Job, findings: Findings) -> None:
                 with findings.checking():
                     access.require_leaders(topic, found[topic])
                     ads |= await _check_input(job, admin, reader, topic, widths[topic], findings)
-        judging.check_ids_meet(ads, findings)
+        # In a topic that is keyed by ad, some of the partitions show only some of the ads.
+        if widths.get(settings.impressions_topic, 0) <= MOST_PARTITIONS:
+            judging.check_ids_meet(ads, findings)
 
         findings.heading(f"App {job.names.group}")
         if findings.failures:

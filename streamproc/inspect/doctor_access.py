@@ -135,16 +135,12 @@ def require_leaders(topic: str, rights: TopicRights) -> None:
         )
 
 
-def _config(topic: Topic, replicas: int) -> dict[str, str]:
-    return topic.advised | topic.required | ({"min.insync.replicas": "2"} if replicas > 2 else {})
-
-
 def topic_commands(missing: list[Topic], replicas: int) -> Iterator[str]:
     for topic in missing:
         yield (
             f'kafka-topics.sh --bootstrap-server "$BROKER" --create --topic {topic.name} '
             f"--partitions {topic.partitions} --replication-factor {replicas}"
-            + "".join(f" --config {key}={value}" for key, value in _config(topic, replicas).items())
+            + "".join(f" --config {key}={value}" for key, value in topic.config(replicas).items())
         )
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 import uuid
@@ -7,7 +8,9 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from streamproc.cli.main import main
-from streamproc.inspect import doctor
+from streamproc.errors import BrokerError
+from streamproc.inspect import doctor, doctor_access
+from streamproc.kafka.private.rights import Rights
 from streamproc.local.broker import free_ports
 
 NOW = int(time.time())
@@ -22,9 +25,9 @@ class App:
         for topic in ("impressions", "events", "output"):
             self.options += [f"--{topic}-topic", f"{self.name}.{topic}"]
 
-    def fill(self, topic, records, **config):
+    def fill(self, topic, records, partitions=1, **config):
         topic = f"{self.name}.{topic}"
-        self.admin.create_topics([NewTopic(topic, 1, config=config)])[topic].result()
+        self.admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
         for record in records:
             value = record if isinstance(record, bytes) else json.dumps(record)
             self._producer.produce(topic, value, b"key", timestamp=NOW * 1000)
@@ -119,3 +122,21 @@ def test_a_registry_that_is_down_is_a_failure_and_not_bad_records(app, monkeypat
     code, report = app.doctor("--schema-registry", f"http://127.0.0.1:{next(free_ports())}")
     assert (code, "a worker would wait, since the Schema Registry" in report) == (2, True)
     assert "cannot be read" not in report
+
+
+def test_ids_are_not_compared_where_partitions_go_unsampled(app, monkeypatch):
+    monkeypatch.setattr(doctor, "MOST_PARTITIONS", 1)
+    app.fill("impressions", records(ad="{}"), partitions=2)
+    app.fill("events", records())
+    assert app.doctor()[1].endswith("with 0 warning(s).\n")
+
+
+def test_a_cluster_too_small_for_kafkas_own_topics_is_named(kafka_broker, monkeypatch):
+    async def check():
+        async with Rights({"bootstrap_servers": kafka_broker}) as rights:
+            await doctor_access.check_cluster(rights, {})
+
+    asyncio.run(check())
+    monkeypatch.setattr(Rights, "brokers", [])
+    with pytest.raises(BrokerError, match=r"replication.factor=1, and there are only 0"):
+        asyncio.run(check())

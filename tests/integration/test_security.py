@@ -492,3 +492,45 @@ def test_a_session_that_ends_just_before_the_commit_still_commits_once(secured):
 
     asyncio.run(commit())
     assert secured.rows(f"in-{name}") == [1]
+
+
+def test_a_new_schema_while_the_registry_is_down_delays_rows_and_spoils_none(secured):
+    name, app = secured.app()
+    counts = secured.feed(name, range(3))
+    with MockRegistry() as registry:
+        avro = registry.avro(record(ad_id="string", timestamp="long"))
+
+        def outage(worker, log):
+            wait_for(lambda: secured.rows(f"out-{name}"), worker, log)
+            registry.failure = 503, {}
+            counts.update(secured.feed(name, [3], avro) | secured.feed(name, [4, 5]))
+            wait_for(lambda: len(registry.gets) > 2, worker, log)
+            registry.failure = None
+
+        options = [*app, "--broker", secured.cluster.address, "--schema-registry", registry.url]
+        options += ["--idle-after", "2s"]  # A partition that waits must not be taken for idle.
+        assert "HTTP 503" in run_until_right(secured, name, options, counts, outage)
+    assert secured.rows(f"{name}-dead-letters") == []
+
+
+def test_a_broker_that_advertises_a_dead_address_is_named(secured):
+    """As a broker in a container often does. Here a forwarder answers for a port that nobody has."""
+    real, dead = secured.cluster.nodes[0].ports["PLAINTEXT"], next(free_ports())
+
+    async def forward(reader, writer):
+        from_broker, to_broker = await asyncio.open_connection("127.0.0.1", real)
+        while request := await reader.read(4096):
+            to_broker.write(request)
+            size = await from_broker.readexactly(4)
+            answer = await from_broker.readexactly(int.from_bytes(size))
+            writer.write(size + answer.replace(real.to_bytes(4), dead.to_bytes(4)))
+        to_broker.close()
+
+    async def connect():
+        async with await asyncio.start_server(forward, "127.0.0.1", 0) as server:
+            await check_connection(
+                ConnectionSettings(broker=f"127.0.0.1:{server.sockets[0].getsockname()[1]}")
+            )
+
+    with pytest.raises(BrokerError, match=f"advertised.listeners.*127.0.0.1:{dead}"):
+        asyncio.run(connect())

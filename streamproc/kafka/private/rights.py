@@ -89,7 +89,8 @@ class Rights:
 
     @property
     def brokers(self) -> list[str]:
-        return sorted(f"{broker.host}:{broker.port}" for broker in self._client.cluster.brokers())
+        places = sorted((broker.host, broker.port) for broker in self._client.cluster.brokers())
+        return [f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in places]
 
     async def topics(self, names: Iterable[str]) -> dict[str, TopicRights]:
         found = {}
