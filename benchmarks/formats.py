@@ -6,6 +6,7 @@ Values are made by confluent-kafka's serializers, and every decoded id and time 
 import random
 import time
 
+from benchmarks.race.framed import FIELDS
 from streamproc.columns.texts import Texts
 from streamproc.decode.decoder import Decoder
 from streamproc.registry.formats import formats
@@ -14,13 +15,11 @@ from streamproc.settings.registry import RegistrySettings
 from tests.registry.mock_registry import MockRegistry, compile_proto, record
 
 RECORDS, ROUNDS, START_MS = 16_000, 15, 1_767_225_600_000
-FIELDS = {"ad_id": "string", "timestamp": "long", "campaign_id": "string", "request_id": "string"}
-FIELDS["placement"] = "string"
 
 
-def protobuf_writer(registry, fields, optional=""):
+def protobuf_writer(registry, fields):
     lines = (
-        f"{optional} {'int64' if kind == 'long' else kind} {name} = {number};"
+        f"{'int64' if kind == 'long' else kind} {name} = {number};"
         for number, (name, kind) in enumerate(fields.items(), 1)
     )
     write = registry.protobuf(compile_proto(f'syntax = "proto3"; message E {{ {" ".join(lines)} }}').E)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from benchmarks.race.framed import as_avro, as_protobuf
 from benchmarks.race.loads import AD_ID, CONTEXT, PLACEMENT, TIME, Load, as_json
 
 
@@ -14,6 +15,7 @@ class Case:
     peers: bool = False
     command: str = "replay"
     workers: int = 1
+    registry: bool = False
 
 
 DENSE = Load("dense")
@@ -51,6 +53,8 @@ CASES = {
         Load("typed", encode=as_json(AD_ID, TIME, trailing=(TYPE,)), counted=SERVED),
         ("--filter", "type=served"),
     ),
+    "avro": Case(Load("avro", encode=as_avro), registry=True),
+    "protobuf": Case(Load("protobuf", encode=as_protobuf), registry=True),
     "bank": Case(DENSE, ("--estimator", "bank")),
     "key-and-timestamp": Case(DENSE, ("--ad-field", "kafka:key", "--time-field", "kafka:timestamp")),
     "run": Case(DENSE, command="run"),
