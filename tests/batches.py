@@ -2,7 +2,7 @@
 
 import struct
 
-from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
 from google_crc32c import value as crc32c
 
@@ -39,8 +39,13 @@ def marker(offset, producer, commit):
     return resealed(plain, attributes=0x30)
 
 
-def theirs(data):
-    """(offset, timestamp, key, value) of each record, by aiokafka's reader."""
+def theirs(data, safely=False):
+    """(offset, timestamp, key, value) of each record, by aiokafka's reader.
+
+    `safely` reads one batch with its pure Python reader, which damaged bytes cannot crash.
+    """
+    if safely:
+        return [(r.offset, r.timestamp, r.key, r.value) for r in _DefaultRecordBatchPy(data)]
     found, records = [], MemoryRecords(bytes(data))
     while records.has_next():
         found += [(r.offset, r.timestamp, r.key, r.value) for r in records.next_batch()]

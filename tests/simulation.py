@@ -181,7 +181,7 @@ class App:
             task = self.feed(partition)
             task.settle(self.now)
             reports.append(task.report(self.now, log.end))
-            self._commit(partition, task)
+            self.commit(partition, task)
         is_lively = any(report.clock is not None for report in reports)
         if not self.plan.is_replay and (
             is_lively or self.now - self._reported >= report_interval(self.settings)
@@ -204,7 +204,7 @@ class App:
             while task.wants_input and task.read < chunk.next:
                 task.add(chunk, self.now)
                 if task.is_full:
-                    self._commit(partition, task)
+                    self.commit(partition, task)
         return task
 
     def shard_step(self):
@@ -260,7 +260,7 @@ class App:
                     self.rows.append(row)
                     self.published_at[row["bucket_start"]] = self.now
 
-    def _commit(self, partition, task):
+    def commit(self, partition, task):
         if task.has_news:
             checkpoint = task.checkpoint(self.limit)
             for shard, message in checkpoint.messages:

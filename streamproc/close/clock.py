@@ -3,7 +3,7 @@
 - Each Kafka batch casts one vote: the time of its last record, and never later than the wall clock.
   A batch comes from one producer, so a producer with a wrong clock wins only its share of the votes.
 - The clock is the median of the last 31 votes. A partition with a backlog needs all 31. One that is
-  caught up forgets votes after `idle_after`, and one vote is enough.
+  caught up forgets votes after `idle_after`, and one vote is enough, though then the lag bounds it.
 - Without enough votes it says *hold*, or *silent* once it has been caught up for `idle_after` on end.
 - The lag is how old records are when they are read: the median for the last three records, which no
   single wild one can move. If votes come out of order, it is the median for the last nine votes.
@@ -72,7 +72,7 @@ class Clock:
         votes = [time for read, time in self._votes if not caught_up or 0 <= now - read <= self._idle_after]
         clock: float | None = HOLD
         if heard.lag is not None and len(votes) >= (1 if caught_up else VOTES):
-            clock = min(median_low(votes), now - heard.lag)
+            clock = median_low(votes) if len(votes) >= RECENT else min(*votes, now - heard.lag)
         elif now - self._caught_up_since >= self._idle_after:
             clock = None
         return Report(self._source, now, caught_up, clock, heard.lag, heard.newest, heard.watched)

@@ -19,7 +19,6 @@ MOSTLY_EMPTY = 0.25
 SHORTEST_LOSS = 30
 """Seconds. A shorter silence is a pause in piped history, whose gaps a replay would not hold either."""
 HEAD_START = 45
-_WORTH_A_WAIT = {Side.IMPRESSIONS: 1_000, Side.EVENTS: ENOUGH}
 _HELD_SPANS = 1_000
 
 
@@ -30,6 +29,7 @@ class Wait(msgspec.Struct):
     began: float
     last_down: float
     delivered: float = 0
+    last_delivery: float = 0
 
     @property
     def side(self) -> Side:
@@ -40,6 +40,8 @@ class Outages(msgspec.Struct):
     traffic: Traffic = msgspec.field(default_factory=Traffic)
     found: Outage | None = None
     """At the last look. An input that has woken since has not delivered its backlog yet."""
+    found_at: float = 0
+    """When that input last moved."""
     wait: Wait | None = None
     behind_since: float | None = None
     held: list[tuple[int, int]] = []
@@ -53,7 +55,9 @@ class Outages(msgspec.Struct):
         newest = [max(sources.newest(side), default=None) for side in Side]
         before, found = self.found, self.traffic.outage(rule, newest)
         self.found = found
-        is_silent = bool(found and before and found.since == before.since and sources.caught_up)
+        if not (found and before and found.since == before.since):
+            self.found_at = sources.now
+        is_silent = sources.now - self.found_at >= rule.settle and sources.caught_up
         if self.wait:
             self._go_on_waiting(rule, sources, self.wait, is_silent, due)
         elif found and is_silent:
@@ -93,7 +97,9 @@ class Outages(msgspec.Struct):
             for own, other in (*gap, summed(gap))
         )
         delivered, _ = summed(self.traffic.between(side, first, last - 1))
-        is_growing, wait.delivered = delivered > wait.delivered, delivered
+        if delivered > wait.delivered:
+            wait.last_delivery = sources.now
+        is_growing, wait.delivered = sources.now - wait.last_delivery < rule.settle, delivered
         if found and (found.since <= since or (is_short and is_silent)):
             wait.outage, wait.last_down = wait.outage._replace(until=found.until), sources.now
             return
@@ -113,10 +119,10 @@ class Outages(msgspec.Struct):
         if not sources.arrivals:
             return False
         first, last = sources.arrivals
-        return first <= sources.now < min(first + rule.grace, last + HEAD_START) and any(
-            self.traffic.total(side) >= worth and not self.traffic.total(1 - side)
-            for side, worth in _WORTH_A_WAIT.items()
-        )
+        if not first <= sources.now < min(first + rule.grace, last + HEAD_START):
+            return False
+        fewer, more = sorted(map(self.traffic.total, Side))
+        return fewer == 0 and more >= ENOUGH
 
     def _hold(self, first: int, last: int) -> None:
         if first <= last:

@@ -5,6 +5,8 @@ A count task forgets everything when it restarts or moves, so the longer memory 
 - After a gap in a partition's reports its silence is doubted for as long as the gap was, up to two
   minutes or a bucket: after a broker outage, producers need time to flush. If the gap outlasted the
   grace and a minute, so is its clock, since they do not all flush at once.
+- A silent partition stays silent when its task moves, so that a rebalance delays nothing.
+- Records that step back into closed buckets are stragglers, not a backlog, and hold nothing open.
 - Neither late records nor those that piled up during such a gap say that the partition lags.
 - A partition's only record may be wild, so it moves time no further than the other records do.
 """
@@ -15,7 +17,7 @@ from streamproc.close.clock import HOLD, Report
 from streamproc.close.rule import Rule
 from streamproc.settings.records import Side
 
-SHORTEST_GAP, LONG_GAP, LONGEST_DOUBT = 15, 60, 120
+SHORTEST_GAP, LONG_GAP, LONGEST_DOUBT = 20, 60, 120
 
 
 class Sources(msgspec.Struct):
@@ -40,7 +42,12 @@ class Sources(msgspec.Struct):
         """For each partition that has carried this input."""
         return [time for report in self.reports.values() if (time := report.newest[side])]
 
-    def hear(self, rule: Rule, report: Report, watermark: float) -> None:
+    def wake(self, source: int) -> None:
+        """Counts have come. Their task may not live to report them."""
+        if (report := self.reports.get(source)) and report.clock is None:
+            report.clock = HOLD
+
+    def hear(self, rule: Rule, report: Report, watermark: float, due: int) -> None:
         source, before = report.source, self.reports.get(report.source)
         if before:
             if report.at <= before.at:
@@ -50,6 +57,11 @@ class Sources(msgspec.Struct):
                     return
                 self.doubts.pop(source, None)
             self.set_back.pop(source, None)
+            is_still_silent = before.clock is None and report.lag is None
+            if report.caught_up and (
+                is_still_silent or _has_only_stragglers(report, before, (due + 1) * rule.bucket)
+            ):
+                report.clock = None
             self._doubt(rule, report, report.at - before.at)
             self._remember(report, before, watermark)
         if report.watched and report.newest != (before.newest if before else (None, None)):
@@ -96,3 +108,10 @@ class Sources(msgspec.Struct):
             report.clock = report.clock and min(report.clock, report.at - before.lag)
         elif report.newest == before.newest or (report.source in self.doubts and not report.watched):
             report.lag = min(report.lag, before.lag)
+
+
+def _has_only_stragglers(report: Report, before: Report, open_from: float) -> bool:
+    if report.clock is None or not HOLD < report.clock < open_from:
+        return False
+    latest, reached = report.latest or 0, before.latest or 0
+    return latest < reached or latest == reached >= open_from

@@ -5,7 +5,8 @@ It reads no clock of its own, so the same reports always give the same answer.
 1. The *candidate* is the lowest clock that is not silent. It is *hold* until every partition has
    reported and some record has been seen. When all are silent, it is the wall clock less the least lag.
 2. A round ends when every partition has reported for `settle` more seconds, and agrees on its lowest
-   candidate. So one partition that wakes before the others closes nothing.
+   candidate. So one partition that wakes before the others closes nothing. Rounds overlap, so that
+   the watermark rises in small steps.
 3. A slower round, of `patience`, does the same with the highest clock, bounded by the partitions that
    never caught up in its second half. So neither a producer that is stuck in the past nor constant
    rebalancing stops everything.
@@ -18,6 +19,8 @@ from streamproc.close.clock import HOLD, Report
 from streamproc.close.outage import Outages, Wait
 from streamproc.close.rule import Rule
 from streamproc.close.sources import Sources
+
+OVERLAP = 5
 
 
 class Round(msgspec.Struct):
@@ -42,7 +45,7 @@ class Watermark(msgspec.Struct):
     time: float = HOLD
     sources: Sources = msgspec.field(default_factory=Sources)
     outages: Outages = msgspec.field(default_factory=Outages)
-    quick: Round = msgspec.field(default_factory=Round)
+    rounds: list[Round] = []
     slow: Round = msgspec.field(default_factory=Round)
 
     @property
@@ -54,11 +57,12 @@ class Watermark(msgspec.Struct):
         sources = self.sources
         sources.expected = max(sources.expected, partitions)
         for report in reports:
-            sources.hear(rule, report, self.time)
+            sources.hear(rule, report, self.time, self.due)
         if not sources.reports:
             return
         lowest, highest = sources.clocks()
-        self.quick.lowest = min(self.quick.lowest, lowest)
+        for running in self.rounds:
+            running.lowest = min(running.lowest, lowest)
         if self.slow.lowest == HOLD:
             self.slow = Round.of(highest, sources)
         elif highest != HOLD:
@@ -69,11 +73,12 @@ class Watermark(msgspec.Struct):
                 if report.caught_up
                 and report.at - self.slow.began.get(report.source, report.at) > rule.patience / 2
             )
-        if self.quick.is_over(sources, rule.settle):
-            agreed = max(self.quick.lowest, self._end_slow_round(rule, highest))
-            self.quick = Round.of(lowest, sources)
+        while self.rounds and self.rounds[0].is_over(sources, rule.settle):
+            agreed = max(self.rounds.pop(0).lowest, self._end_slow_round(rule, highest))
             self.time = max(self.time, agreed)
             self.due = self.outages.allow(rule, sources, agreed, self.due)
+        if not self.rounds or self.rounds[-1].is_over(sources, 0.9 * rule.settle / OVERLAP):
+            self.rounds.append(Round.of(lowest, sources))
 
     def _end_slow_round(self, rule: Rule, highest: float) -> float:
         ended, sources = self.slow, self.sources

@@ -6,7 +6,8 @@ is in its counts, is one of its dead letters, or is tallied as skipped.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,9 @@ from streamproc.tasks.plan import ALL_TIME, Plan
 MAX_CELLS = 1 << 19
 MAX_LETTER_BYTES = 16 << 20
 MAX_DOUBTFUL_BYTES = 128 << 20
+MAX_PIECE_BYTES = 8 << 20
 _LETTER_OVERHEAD = 300
+_RECORD_OVERHEAD = 100
 
 
 class Letter(NamedTuple):
@@ -58,7 +61,20 @@ class _Piece(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.offsets) * 100 + sum(letter.size for letter in self.letters)
+        return len(self.offsets) * _RECORD_OVERHEAD + sum(letter.size for letter in self.letters)
+
+
+def _bounded(pieces: Iterable[Records | BadBatch]) -> Iterator[Records | BadBatch]:
+    """Decoded values take many times their size, and one small batch may unpack to very many."""
+    for piece in pieces:
+        if isinstance(piece, BadBatch) or (
+            len(piece.values.data) + len(piece.offsets) * _RECORD_OVERHEAD <= MAX_PIECE_BYTES
+        ):
+            yield piece
+        else:
+            sizes = piece.values.lengths + _RECORD_OVERHEAD
+            cuts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // (MAX_PIECE_BYTES // 4))) + 1
+            yield from (piece.take(slice(*rows)) for rows in pairwise([0, *cuts.tolist(), None]))
 
 
 class CountTask:
@@ -111,7 +127,7 @@ class CountTask:
 
     def add(self, chunk: Chunk, now: float) -> None:
         """Count a chunk from `read` on. It stops early when full: checkpoint, and pass the chunk again."""
-        for piece in read_records(chunk, self.read, self.end):
+        for piece in _bounded(read_records(chunk, self.read, self.end)):
             if isinstance(piece, BadBatch):
                 self._add_bad_batch(piece, now)
             else:

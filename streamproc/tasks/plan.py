@@ -65,6 +65,9 @@ def read_plan(stored: bytes) -> Plan:
 
 
 def check_format(found: object) -> None:
+    """Raises ValueError for what no release would have written."""
+    if not isinstance(found, int):
+        raise ValueError("it names no format")
     if found != FORMAT:
         raise StateError(
             f"the app's state is in format {found}, and this release reads format {FORMAT}: "

@@ -153,6 +153,7 @@ class ShardTask:
         if counts.done:
             progress.finished.add(counts.source)
         for total in counts.totals:
+            progress.watermark.sources.wake(counts.source)
             progress.watermark.outages.traffic.add(total.bucket, total.side, total.records)
         for part in counts.parts:
             if part.bucket <= progress.closed:

@@ -71,6 +71,27 @@ def test_empty_partitions_do_not_delay_an_hour_even_just_after_a_restart(restart
     app.run(until=DUE + 62).assert_right(before=END)
 
 
+@pytest.mark.parametrize(("down_for", "at_most"), [(2, 10), (12, 20)])
+def test_a_handover_does_not_make_silent_partitions_hold_buckets_again(down_for, at_most):
+    """T2, F3"""
+    app = Scene(now=START, bucket="5s", grace="2s").flow(IMPRESSIONS, START, END, every=1).run(60)
+    stopped = app.now
+    app.stay_down(down_for)
+    app.run(30)
+    assert 0 <= min(time - stopped for time in app.published_at.values() if time >= stopped) <= at_most
+    app.assert_right(before=START + 5 * len(app.published_at))
+
+
+def test_records_whose_task_died_before_reporting_them_end_a_silence():
+    """T3. They are the start of a backlog, which then pauses."""
+    app = Scene(1, 1, now=START).flow(IMPRESSIONS, START, DUE + 60).run(until=DUE + 10)
+    app.put(EVENTS, 0, [("ad-1", END - 20)] * 3)
+    app.put(EVENTS, 0, [("ad-1", END - 10)] * 3, app.now + 18)
+    app.commit((EVENTS, 0), app.feed((EVENTS, 0)))
+    app.restart([(EVENTS, 0)])
+    app.run(70).assert_right(before=END)
+
+
 def test_rare_events_on_many_partitions_do_not_delay_an_hour():
     """T2"""
     app = Scene(1, 24, now=START).flow(IMPRESSIONS, START, DUE + 60)
@@ -133,7 +154,8 @@ def test_a_partition_weeks_ahead_in_a_backlog_makes_nothing_late_and_waits_on_di
     app.speed = lambda partition: 4 if partition == (IMPRESSIONS, 1) else EVERYTHING
     app.run(40)
     assert 0 < len(app.published_at) < app.shard(0).open_buckets
-    assert sum(key.startswith(b"open/") for key in app.tables[0]) == app.shard(0).open_buckets
+    filed = {key.split(b"/")[1] for key in app.tables[0] if key.startswith(b"open/")}
+    assert len(filed) == app.shard(0).open_buckets
     app.run(HOUR + 450, shards_every=20).assert_right()
 
 
@@ -189,6 +211,17 @@ def test_a_tenth_of_producers_three_hours_fast_close_no_hour_of_a_backlog(seed, 
     app.run(150, shards_every=2)
     assert len(app.published_at) >= 8
     app.assert_right(before=NEW_YEAR + len(app.published_at) * HOUR)
+
+
+@pytest.mark.parametrize(("partitions", "every", "size"), [(4, 2, 4), (24, 20, 1)])
+def test_a_tenth_of_producers_three_hours_slow_delay_no_hour(partitions, every, size):
+    """T8"""
+    app = (
+        Scene(1, partitions, now=START).flow(IMPRESSIONS, START, DUE + 60).flow(EVENTS, START, END, every=30)
+    )
+    app.flow(EVENTS, DUE - 60, DUE + 60, every=every, size=size, shift=app.a_tenth(-3 * HOUR))
+    assert 0 <= app.run(until=DUE + 60).delay(NEW_YEAR) <= 40
+    assert app.late
 
 
 def test_late_records_join_the_earliest_open_hour_and_totals_are_kept():
