@@ -1,9 +1,11 @@
 """Kafka's bytes, built and read by aiokafka, for tests that need no broker."""
 
 import struct
+from unittest import mock
 
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.util import decode_varint_py
 from google_crc32c import value as crc32c
 
 from streamproc.decode.batches import Records, read_chunk, read_records
@@ -42,10 +44,11 @@ def marker(offset, producer, commit):
 def theirs(data, safely=False):
     """(offset, timestamp, key, value) of each record, by aiokafka's reader.
 
-    `safely` reads one batch with its pure Python reader, which damaged bytes cannot crash.
+    `safely` reads one batch in pure Python, since damaged bytes can crash its compiled code.
     """
     if safely:
-        return [(r.offset, r.timestamp, r.key, r.value) for r in _DefaultRecordBatchPy(data)]
+        with mock.patch("aiokafka.record.default_records.decode_varint", decode_varint_py):
+            return [(r.offset, r.timestamp, r.key, r.value) for r in _DefaultRecordBatchPy(data)]
     found, records = [], MemoryRecords(bytes(data))
     while records.has_next():
         found += [(r.offset, r.timestamp, r.key, r.value) for r in records.next_batch()]

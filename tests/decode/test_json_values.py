@@ -28,10 +28,15 @@ documents = st.builds(
 ).map(str.encode)
 
 
+def narrow(digits):
+    """An integer of more than 64 bits is read as text."""
+    return int(digits) if -(2**63) <= int(digits) < 2**64 else digits
+
+
 def expected(value):
     """The fields, or None if the value is not one JSON object in UTF-8."""
     try:
-        document = json.loads(value.decode(), parse_constant=int)
+        document = json.loads(value.decode(), parse_constant=int, parse_int=narrow)
     except ValueError:
         return None
     if not isinstance(document, dict):
