@@ -18,7 +18,7 @@ from typing import Any
 import polars as pl
 
 import streamproc
-from benchmarks.race import check, oracles
+from benchmarks.race import check, framed, oracles
 from benchmarks.race.cases import Case
 from benchmarks.race.loads import Loaded
 from benchmarks.race.topics import Cluster
@@ -139,7 +139,11 @@ def race(
     """One contestant on one case: its cost and its faults."""
     app = f"race-app-{uuid.uuid4().hex[:8]}"
     output = f"{app}-out"
-    rows = pl.scan_parquet(loaded.truth).select(pl.len()).collect().item()
+    # Only a contestant that knows where its input ends can close the last hour at once.
+    flushes = case.command == "replay" and not name.startswith("streams")
+    rows = (
+        pl.scan_parquet(loaded.truth).select((pl.col("hour") < pl.col("hour").max()).sum()).collect().item()
+    )
     with tempfile.TemporaryDirectory(prefix="race-") as folder, ExitStack() as cleanup:
         work = Path(folder)
         cleanup.callback(cluster.delete, app)
@@ -148,10 +152,13 @@ def race(
             command(name, case, cluster.broker, loaded.prefix, app, work / f"state-{number}", cache)
             for number in range(case.workers)
         ]
+        if case.registry:
+            url = cleanup.enter_context(framed.registry())
+            commands = [[*arguments, "--schema-registry", url] for arguments in commands]
         cost = measure(
             commands, work, limit, lambda: case.command == "run" and cluster.records(output) >= rows
         )
         published = check.read_output(cluster.broker, output)
         expected = expected_rows(name, case, loaded, work)
-    faults = check.faults(published, expected, flushes=not name.startswith("streams"))
+    faults = check.faults(published, expected, flushes=flushes)
     return {"records_per_cpu_s": loaded.records / cost["cpu_s"], **cost, "rows": len(published), **faults}
