@@ -19,9 +19,7 @@ class Options(Settings):
 
 def main(options: Options) -> None:
     from streamproc.local.broker import LocalKafka
-    from streamproc.local.tether import unwind_on_termination
 
-    unwind_on_termination()
     with LocalKafka(port=options.port, data_dir=options.data_dir) as kafka:
         print(f"Kafka is ready at {kafka.address}. Ctrl-C stops it.", flush=True)
         while kafka.nodes[0].running:

@@ -18,7 +18,5 @@ class Options(Settings):
 
 def main(options: Options) -> None:
     from streamproc.local.demo import demo
-    from streamproc.local.tether import unwind_on_termination
 
-    unwind_on_termination()
     demo(options.report, options.seed, options.live)

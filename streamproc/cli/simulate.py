@@ -8,8 +8,6 @@ class Options(SimulationSettings):
 
 
 def main(options: Options) -> None:
-    from streamproc.local.tether import unwind_on_termination
     from streamproc.simulate.run import simulate
 
-    unwind_on_termination()
     print(simulate(options))

@@ -12,6 +12,8 @@ from streamproc.estimate.fleet import ESTIMATORS
 from streamproc.kafka.private.batch import FramedBatch
 from streamproc.publish.framing import frame
 from streamproc.publish.messages import Destination, row_batches
+from streamproc.registry.avro import AvroValues
+from streamproc.registry.client import Schema
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.count import CountTask
@@ -28,6 +30,7 @@ def _chunk(values: list[bytes]) -> Chunk:
 
 
 def warm() -> None:
+    AvroValues(0, Schema("AVRO", '"long"', {}), ["ad_id"]).read(Texts.of_bytes([b"\2"]))
     now = time.time()
     values = [b'{"ad_id":%d,"campaign":%d,"timestamp":%d}' % (n, n % 3, now - n * 60) for n in range(RECORDS)]
     ends = dict.fromkeys(range(len(Side)), RECORDS)
