@@ -12,6 +12,7 @@ from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import CAMPAIGN_MARK
 from streamproc.decode.batches import Records
 from streamproc.decode.decoder import Decoded, Formats
+from streamproc.decode.scalars import Scalars
 from streamproc.errors import InputError
 from streamproc.inspect.doctor_findings import Findings
 from streamproc.publish.rows import spell_time
@@ -117,7 +118,9 @@ def _blame_filters(fields: Fields, samples: Sequence[Sample], formats: Formats, 
     for sample in samples:
         values = sample.records.values
         for path, column in reader.read(values.take(values.lengths >= 0))[0].items():
-            found[path].update("missing" if value is None else reprlib.repr(value) for value in column)
+            found[path].update(
+                "missing" if value is None else reprlib.repr(value) for value in Scalars.of(column)
+            )
     facts = "".join(f"; {path} is {' or '.join(dict(found[path].most_common(5)))}" for path in paths)
     wanted = ", ".join(map("=".join, fields.filters))
     problem = f"no sampled record passes the filter for {fields.side.name.lower()} ({wanted}){facts}"

@@ -1,15 +1,15 @@
 """Values that need different readers are read in groups, and then put back in their order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from streamproc.columns.kernel import Ints
-from streamproc.decode.selector import Rejects
+from streamproc.decode.selector import Column, Rejects
 
-Read = tuple[dict[str, list[Any]], Rejects]
+Read = tuple[Mapping[str, Column], Rejects]
 """What `Format.read` returns."""
 
 
@@ -21,7 +21,7 @@ def group_rows(labels: Ints) -> Iterator[tuple[int, Ints]]:
             yield int(labels[rows[0]]), rows
 
 
-def in_order(parts: Sequence[tuple[Ints, list[Any]]]) -> list[Any]:
+def in_order(parts: Sequence[tuple[Ints, Any]]) -> Any:
     """One column from the parts, whose rising rows cover it exactly."""
     if len(parts) <= 1:
         return parts[0][1] if parts else []

@@ -11,19 +11,8 @@ from typing import Any
 from google.protobuf.descriptor import FieldDescriptor
 
 _WRAPPERS = "google/protobuf/wrappers.proto"
-
-
-class Unset(int):
-    """Counts and filters as 0, but is no id, since ids must be of the type `int` itself.
-
-    Were it one, all events without an id would be dropped as duplicates of each other.
-    """
-
-    def __repr__(self) -> str:
-        return "unset, or 0"
-
-
-_UNSET = Unset()
+_UNSET = 0.0
+"""Counts and filters as 0, but is no id. Else events without an id would be each other's duplicates."""
 
 
 class FieldReader:

@@ -76,7 +76,7 @@ def test_a_proto3_zero_is_never_an_id(registry, observe, option):
     for values in ([write(**BASE), write(**BASE, id=5)], [write(**BASE, id=5), write(**BASE)]):
         seen, rejects = observe(values, **option)
         assert len(seen) == 1
-        assert list(rejects.values()) == ["id is not a string or a whole number: unset, or 0"]
+        assert list(rejects.values()) == ["id is not a string or a whole number: 0.0"]
 
 
 def test_timestamps_bytes_json_names_and_new_enum_values_are_read(registry, read):
