@@ -83,7 +83,9 @@ def option_row(name: str, field: FieldInfo) -> tuple[str, str, str]:
     elif DURATION in field.metadata:
         spelling += " DURATION"
     choices = next((get_args(one) for one in (kind, *get_args(kind)) if get_origin(one) is Literal), ())
-    meaning = prose(field.description or "") + (f" One of {code(map(str, choices))}." if choices else "")
+    meaning = prose(field.description or "")
+    if not all(len(choice) > 1 and choice in meaning for choice in choices):
+        meaning += f" One of {code(choices)}."
     default = ("on" if field.default else "off") if kind is bool else code([default_text(field)])
     return code([spelling]), "required" if field.is_required() else default, meaning
 

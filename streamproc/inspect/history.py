@@ -43,6 +43,10 @@ class Row(msgspec.Struct):
     late_events: Count = 0
     campaign_id: str | None = None
 
+    def __post_init__(self) -> None:
+        if not self.lower <= self.rate <= self.upper:
+            raise ValueError("the rate is not between lower and upper")
+
 
 class History(NamedTuple):
     rows: list[Row]

@@ -2,6 +2,7 @@ import csv
 import random
 import re
 
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -141,6 +142,12 @@ def test_what_cannot_be_explained_is_refused_with_its_cause(estimate, explain, t
     assert "estimate or replay wrote" in explain("busy", "--file", str(tmp_path / "counts.csv"), code=3)
     assert "AD is required" in explain("--file", path, code=2)
     assert "AD" in explain("bad\udcff", "--file", path, code=2)
+
+
+def test_a_blank_rate_is_not_shown_as_zero(estimate, explain):
+    path = estimate(name="rates.csv", counts={("ad", NEW_YEAR // HOUR): (1_000, 10)})
+    pl.read_csv(path).with_columns(rate=None).write_csv(path)
+    assert "line 2 is no row of estimates" in explain("ad", "--file", path, code=3)
 
 
 SHORT_KEYS = st.text("ab", max_size=3).map(str.encode)
