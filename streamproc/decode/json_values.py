@@ -6,7 +6,6 @@ one, and if a block has as many documents as values, each value is one document.
 in any way is decoded again value by value.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
@@ -21,7 +20,6 @@ from streamproc.decode.selector import Column, Rejects
 
 MAX_DEPTH = 128
 _BLOCK = 128
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 Tree = dict[str, "Tree"]
@@ -120,8 +118,10 @@ def _depth(text: str) -> int:
     """Exact when it is above the limit."""
     if text.count("[") + text.count("{") <= MAX_DEPTH:
         return 0
-    outside_strings = np.frombuffer(_STRING.sub(b"", text.encode()), np.uint8)
-    return int(np.cumsum(_STEPS[outside_strings], dtype=np.int32).max(initial=0))
+    # With escaped backslashes and quotes gone, an odd number of quotes so far means "inside a string".
+    data = np.frombuffer(text.encode().replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    in_string = np.logical_xor.accumulate(data == ord('"'))
+    return int(np.cumsum(_STEPS[data[~in_string]], dtype=np.int32).max(initial=0))
 
 
 @kernel
