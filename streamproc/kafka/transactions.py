@@ -9,6 +9,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition, errors
 
 from streamproc.decode.codecs import MAX_BATCH_BYTES
 from streamproc.kafka.private.batch import FramedBatch
+from streamproc.kafka.private.sender import fatal_error
 from streamproc.kafka.topics import SMALLEST_MESSAGE_BYTES
 from streamproc.publish.messages import Batches
 
@@ -92,16 +93,14 @@ class Transactor:
         try:
             async with asyncio.timeout(STEP_SECONDS):
                 yield
-        except (AssertionError, errors.IllegalOperation):
-            # This is how a producer that has failed meets the next call. The records have the cause.
-            for topic, sent in self._sent:
-                if sent.done() and not sent.cancelled() and (cause := sent.exception()):
-                    cause.add_note(f"writing to {topic}")
-                    raise cause from None
-            raise errors.KafkaError(f"the producer has failed, {doing}") from None
         except Exception as error:
-            error.add_note(doing)
-            raise
+            cause = fatal_error(self._producer) or error
+            if isinstance(cause, AssertionError | errors.IllegalOperation):
+                # This is how a producer meets the next call after a refusal, which the records tell.
+                await self.flush()
+                cause = errors.KafkaError("the transaction has failed")
+            cause.add_note(doing)
+            raise cause from cause.__cause__
 
     def _track(self, topic: str, sent: asyncio.Future[Any]) -> asyncio.Future[Any]:
         self._sent.append((topic, sent))

@@ -82,7 +82,11 @@ def census():
     names = [type(thing).__name__ for thing in gc.get_objects()]
     kinds = ("ChunkApp", "ShardTask", "CountTask", "AIOKafkaProducer")
     held = {"tasks": len(asyncio.all_tasks()), "threads": threading.active_count()}
-    return held | {"files": psutil.Process().num_fds()} | {kind: names.count(kind) for kind in kinds}
+    return (
+        held
+        | {"sockets": len(psutil.Process().net_connections())}
+        | {kind: names.count(kind) for kind in kinds}
+    )
 
 
 def _obey():

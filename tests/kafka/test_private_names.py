@@ -73,6 +73,7 @@ USES = [
     (Store._try_open_db_for_partition, "_db_for_partition"),
     (Store.persisted_offset, "offset_key"),
     (aiokafka.AIOKafkaConsumer.stop, "_client"),
+    (aiokafka.AIOKafkaProducer.stop, "_sender.sender_task"),
     (aiokafka.AIOKafkaClient._get_conn, "create_conn"),
     (message_accumulator.MessageBatch, "_builder._build"),
     (message_accumulator.MessageBatch, "_builder._set_producer_state"),
