@@ -121,7 +121,7 @@ def test_daily_rows_are_not_taken_for_hours(estimate, explain):
 
 def test_an_id_never_acts_on_the_terminal(estimate, explain):
     path = estimate(name="rates.csv")
-    shown = explain(HOSTILE, "--file", path, "--encoding", "utf-8")
+    shown = explain(HOSTILE, "--file", path)
     assert shown.splitlines()[0] == r"[bold red]x[/]\x1b]0;title\x07\x9b2J\u202e"
     assert shown.replace("\n", "").isprintable()
     assert explain(HOSTILE + "?", "--file", path, code=3).isprintable()
