@@ -8,6 +8,7 @@ import polars as pl
 from streamproc.backtest.candidates import candidates
 from streamproc.backtest.scoring import BANDS, DEVIANCE, EVENTS, FORECAST, ROWS, Score
 from streamproc.errors import InputError
+from streamproc.files.notes import counted
 from streamproc.offline.history import History
 from streamproc.offline.progress import Progress, silent
 from streamproc.publish.rows import spell_time
@@ -86,8 +87,8 @@ class Comparison:
         numbers = self.history.numbers[self.history.numbers >= self.history.span.start]
         ads = len(self.history.ads.ids)
         return (
-            f"{totals[ROWS]:,.0f} forecasts of {totals[EVENTS]:,.0f} events, "
-            f"for {ads:,} ad{'s' * (ads != 1)} "
+            f"{counted(round(totals[ROWS]), 'forecast{s}')} of {counted(round(totals[EVENTS]), 'event{s}')}, "
+            f"for {counted(ads, 'ad{s}')} "
             f"in buckets of {spell_duration(seconds)}, from {spell_time(int(numbers[0]) * seconds)} "
             f"to {spell_time(int(numbers[-1] + 1) * seconds)}"
         )

@@ -17,6 +17,7 @@ from streamproc.settings.worker import WorkerSettings
 
 TOLERANCE = 0.15
 ROWS_THAT_SHOW_THE_BUCKET = 5
+DAY = 86_400
 _NEED_EVERY_ROW = ("events remembered", "impressions remembered", "prior's share of the events")
 
 
@@ -41,7 +42,7 @@ def _doubt_bank(ad: np.void, history: History, _: WorkerSettings) -> str | None:
     if math.isclose(ad["rate"], history.rows[-1].rate, rel_tol=TOLERANCE) and not history.is_cut:
         return None
     return (
-        "The bank has no forgetting factor: it weighs seven filters by how well each predicts. "
+        "The bank has no forgetting factor: it weighs several filters by how well each predicts. "
         "These rows alone do not give their weights, which a worker's status page shows."
     )
 
@@ -69,8 +70,13 @@ def _doubt_paper(ad: np.void, history: History, settings: WorkerSettings) -> str
 
 def _bucket_seconds(rows: list[Row], settings: WorkerSettings) -> int:
     starts = [int(row.bucket_start.timestamp()) for row in rows]
-    is_shown = len(rows) >= ROWS_THAT_SHOW_THE_BUCKET and "bucket" not in settings.model_fields_set
-    return math.gcd(0 if is_shown else settings.bucket, *starts)
+    if "bucket" in settings.model_fields_set:
+        return math.gcd(settings.bucket, *starts)
+    if len(rows) >= ROWS_THAT_SHOW_THE_BUCKET:
+        return math.gcd(*starts)
+    # Two midnights and nothing else are days, as they are to `estimate`.
+    is_daily = len(rows) > 1 and not any(start % DAY for start in starts)
+    return DAY if is_daily else math.gcd(settings.bucket, *starts)
 
 
 def _state(rows: list[Row], settings: WorkerSettings, bucket: int) -> np.void:

@@ -25,10 +25,6 @@ def read_history_file(path: Path, settings: WorkerSettings, ad: str, campaign: s
     if missing := [name for name in COLUMNS if name not in own]:
         raise InputError(f"{path} has no column {missing[0]!r}: give a file that estimate or replay wrote")
     rows = [row for row in _rows(table, own, settings, ad) if campaign in (None, row.campaign_id)]
-    # A blank number is read as 0. It was blank unless these settings can give a forgetting factor of 0.
-    can_be_zero = settings.estimator != "bank" and settings.forgetting_range[0] == 0
-    if not can_be_zero and not any(row.forgetting for row in rows):
-        rows = [msgspec.structs.replace(row, forgetting=None) for row in rows]
     return History.of(rows, is_cut=False)
 
 
@@ -46,6 +42,7 @@ def _rows(table: Table, own: dict[str, str], settings: WorkerSettings, ad: str) 
         counts=[own[name] for name in COUNTS],
         numbers=[own[name] for name in NUMBERS],
         raw=[time, held],
+        nullable=[own[name] for name in NUMBERS],
     ):
         if not len(part := part.filter(part[own["ad_id"]] == ad)):
             continue

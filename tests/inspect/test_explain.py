@@ -114,8 +114,9 @@ def test_a_cut_history_claims_nothing_that_needs_all_of_it(estimate):
     assert "--scan-time" in explain_rows(History(rows[-1:], True), settings).summary
 
 
-def test_daily_rows_are_not_taken_for_hours(estimate, explain):
-    daily = {("ad", NEW_YEAR // HOUR + 24 * day): (300, 2) for day in range(9)}
+@pytest.mark.parametrize("days", [2, 9])
+def test_daily_rows_are_not_taken_for_hours(estimate, explain, days):
+    daily = {("ad", NEW_YEAR // HOUR + 24 * day): (300, 2) for day in range(days)}
     assert "buckets of 1d" in explain("ad", "--file", estimate("--bucket", "1d", counts=daily))
 
 
@@ -144,10 +145,17 @@ def test_what_cannot_be_explained_is_refused_with_its_cause(estimate, explain, t
     assert "AD" in explain("bad\udcff", "--file", path, code=2)
 
 
-def test_a_blank_rate_is_not_shown_as_zero(estimate, explain):
+@pytest.mark.parametrize("column", ["rate", "lower", "upper"])
+def test_a_blank_estimate_is_not_shown_as_zero(estimate, explain, column):
     path = estimate(name="rates.csv", counts={("ad", NEW_YEAR // HOUR): (1_000, 10)})
-    pl.read_csv(path).with_columns(rate=None).write_csv(path)
+    pl.read_csv(path).with_columns(**{column: None}).write_csv(path)
     assert "line 2 is no row of estimates" in explain("ad", "--file", path, code=3)
+
+
+def test_a_forgetting_factor_of_zero_is_not_taken_for_the_banks_blank(estimate):
+    path = estimate("--forgetting-min", "0", name="rates.csv")
+    pl.read_csv(path).with_columns(forgetting=0.0).write_csv(path)
+    assert {row.forgetting for row in find_history(Options(ad="busy", file=path)).rows} == {0}
 
 
 SHORT_KEYS = st.text("ab", max_size=3).map(str.encode)
