@@ -6,6 +6,8 @@
 3. If the gap is still mostly empty then, its records are lost or far behind, and its buckets are held.
 4. An input that has never delivered gives nothing to judge by. While the other's history is being piped
    in, and for 45 seconds after, buckets wait for it, though never for longer than the grace.
+5. An outage that came and went while no worker ran is known by a bucket that is wholly empty, and is
+   treated as one that has just ended. History from before the app's start is taken as it is.
 """
 
 import msgspec
@@ -44,6 +46,8 @@ class Outages(msgspec.Struct):
     """When that input last moved."""
     wait: Wait | None = None
     behind_since: float | None = None
+    examined: int | None = None
+    """Buckets up to this one are history, or have had their wait."""
     held: list[tuple[int, int]] = []
     """First and last bucket of each recent span that closes without an input."""
 
@@ -62,6 +66,7 @@ class Outages(msgspec.Struct):
             self._go_on_waiting(rule, sources, self.wait, is_silent, due)
         elif found and is_silent:
             self.wait = Wait(found, sources.now, sources.now)
+        self._look_for_gap(rule, sources.now, newest, due, rule.due_at(time))
 
         outages = [outage for outage in (before, found, self.wait and self.wait.outage) if outage]
         if outages:
@@ -75,6 +80,16 @@ class Outages(msgspec.Struct):
             )
             self.traffic.fold(allowed, slower // rule.bucket, self.is_held)
         return max(allowed, due)
+
+    def _look_for_gap(self, rule: Rule, now: float, newest: list[float | None], due: int, last: int) -> None:
+        self.examined = self.examined or int(now // rule.bucket)
+        if not (self.wait or self.found) and last > due:
+            # One bucket further, since the outage began in the one before the first that is empty.
+            gap = self.traffic.gap(rule, newest, max(due, self.examined) + 1, last + 1)
+            if gap and gap.until - gap.since >= max(rule.grace, SHORTEST_LOSS):
+                self.wait = Wait(gap, began=now - (gap.until - gap.since), last_down=now)
+        if self.wait:
+            self.examined = max(self.examined, int(self.wait.outage.until // rule.bucket))
 
     def _despite(self, rule: Rule, since: float, now: float, time: float, due: int) -> int:
         allowed = rule.due_at(min(time, since))

@@ -72,6 +72,22 @@ class Traffic(msgspec.Struct):
             is_plain = other_later >= ENOUGH or own_then + own_later < 0.75 * expected
         return Outage(since, until, side, ratio) if is_plain else None
 
+    def gap(self, rule: Rule, newest: list[float | None], first: int, last: int) -> Outage | None:
+        """An outage that is over: in one of these buckets an input has none of the records that it owes."""
+        for side, reached in zip(Side, newest, strict=True):
+            own, other = self.earlier[side], self.earlier[1 - side]
+            for bucket in sorted(bucket for bucket in self.recent if bucket <= last):
+                records = self.recent[bucket]
+                ratio = own / max(other, 1)
+                owes = min(own, records[1 - side], records[1 - side] * ratio) >= ENOUGH
+                if bucket >= first and not records[side] and owes and (reached or 0) // rule.bucket > bucket:
+                    back = min(
+                        (b for b, both in self.recent.items() if b > bucket and both[side]), default=bucket
+                    )
+                    return Outage(bucket * rule.bucket - 1, back * rule.bucket, side, ratio)
+                own, other = own + records[side], other + records[1 - side]
+        return None
+
     def fold(self, closed: int, pivot: float, is_held: Callable[[int], bool]) -> None:
         """Keeps at most two entries for closed buckets, however long an outage since `pivot` lasts."""
         for bucket in sorted(bucket for bucket in self.recent if bucket < closed and bucket != pivot):

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.texts import Texts, as_bytes
 
 A = TypeVar("A", bound=npt.NDArray[Any])
@@ -70,7 +70,9 @@ class Index:
 
     def _look_up(self, texts: Texts, tags: Ints, add: bool, rows: Ints) -> int:
         table = self._slots, self._bounds, self._tags, self._arena, self._size, self._seed
-        return _look_up(texts.data, texts.starts, texts.ends, tags, *table, add, rows)
+        return _look_up(
+            texts.data, texts.starts, texts.ends, tags, *table, add, rows, np.empty(128, np.int64)
+        )
 
     def _make_room(self, texts: Texts, tagged: bool) -> None:
         most = self._size + len(texts)
@@ -97,16 +99,15 @@ def _hash(data: Bytes, start: int, end: int, seed: int) -> int:
     return np.int64(mixed * odd >> at(33))  # type: ignore[return-value]
 
 
-@kernel
+@bare_kernel
 def _look_up(
     data: Bytes, starts: Ints, ends: Ints, tags: Ints,
     slots: Ints, bounds: Ints, known_tags: Ints, arena: Bytes, size: int, seed: int,
-    add: bool, rows: Ints,
+    add: bool, rows: Ints, hashes: Ints,
 ) -> int:  # fmt: skip
     mask, tagged = len(slots) - 1, len(tags) > 0
-    hashes = np.empty(128, np.int64)
-    for first in range(0, len(starts), 128):
-        count = min(128, len(starts) - first)
+    for first in range(0, len(starts), len(hashes)):
+        count = min(len(hashes), len(starts) - first)
         for k in range(count):
             r = at(first + k)
             hashes[k] = _hash(data, starts[r], ends[r], seed + (tags[r] << 16 if tagged else 0))
@@ -144,7 +145,7 @@ def _look_up(
     return size
 
 
-@kernel
+@bare_kernel
 def _spread(old: Ints, new: Ints) -> None:
     mask = len(new) - 1
     for slot in old:

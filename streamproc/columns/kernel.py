@@ -29,11 +29,16 @@ class _Cache(FunctionCache):
         return self._load_overload(sig, target_context)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: bool) -> F:
     """Compile on first use, keep the result on disk, and release the GIL."""
-    compiled = numba.njit(nogil=True)(function)
+    compiled = numba.njit(nogil=True, **options)(function)
     compiled._cache = _Cache(function)
     return cast(F, compiled)
+
+
+def bare_kernel(function: F) -> F:
+    """One that makes no arrays. It need not count references, which costs much in inlined steps."""
+    return kernel(function, _nrt=False)
 
 
 def inlined(function: F) -> F:

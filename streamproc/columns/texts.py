@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from streamproc.columns.kernel import Bytes, Ints, Mask, at, kernel
+from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
 
 Rows = npt.NDArray[np.integer[Any]] | Mask | slice
 
@@ -102,7 +102,7 @@ class Texts:
         return True
 
 
-@kernel
+@bare_kernel
 def _pack(data: Bytes, starts: Ints, lengths: Ints, terminator: int, out: Bytes) -> None:
     to = at(0)
     for row in range(len(starts)):

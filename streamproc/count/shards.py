@@ -5,7 +5,7 @@ Stored state depends on this hash. It must never change.
 
 import numpy as np
 
-from streamproc.columns.kernel import Bytes, Ints, at, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts
 
@@ -36,7 +36,7 @@ def grouped(groups: Ints) -> list[tuple[int, Ints]]:
     return list(zip(ranked[np.append(0, cuts)].tolist(), np.split(order, cuts), strict=True))
 
 
-@kernel
+@bare_kernel
 def _murmur2(data: Bytes, starts: Ints, ends: Ints, modulus: int, out: Ints) -> None:
     m, low32 = 0x5BD1E995, 0xFFFFFFFF
     for row in range(len(starts)):

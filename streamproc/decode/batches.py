@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from google_crc32c import value as crc32c
 
-from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.texts import Rows, Texts, as_bytes
 from streamproc.decode.codecs import Unpacker
 
@@ -153,7 +153,7 @@ def varint(data: Bytes, position: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@kernel
+@bare_kernel
 def _find_records(data: Bytes, table: Ints, found: Ints) -> int:
     """Returns the first malformed batch, or -1. The rows of `table` are `Batch`'s numbers and a size."""
     position = row = 0

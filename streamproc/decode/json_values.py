@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamproc.columns.kernel import Bytes, Ints, Mask, at, kernel
+from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
 from streamproc.columns.texts import Texts
 from streamproc.decode.scalars import LEAF, pack, pack_each, unpack_columns
 from streamproc.decode.selector import Column, Rejects
@@ -124,7 +124,7 @@ def _depth(text: str) -> int:
     return int(np.cumsum(_STEPS[data[~in_string]], dtype=np.int32).max(initial=0))
 
 
-@kernel
+@bare_kernel
 def _look_plain(data: Bytes, starts: Ints, ends: Ints, plain: Mask) -> None:
     """Which values are `{...}` but for white space, with too few brackets to be nested too deep."""
     for row in range(len(starts)):

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import numpy.typing as npt
 
-from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.texts import Rows, Texts, as_bytes
 
 NULL, TEXT, INTEGER, FLOAT, BOOLEAN, OTHER, _ARRAY, _MAP = range(8)
@@ -144,7 +144,7 @@ def _token(data: Bytes, position: int) -> tuple[int, int, int]:
     return kind, number, position
 
 
-@kernel
+@bare_kernel
 def _find_leaves(data: Bytes, shape: Ints, found: Ints) -> None:
     position = 0
     for row in range(found.shape[2]):

@@ -24,7 +24,7 @@ from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.plan import inputs
 from streamproc.worker.control import Control, task_name
 from streamproc.worker.setup import Job, new_plan, stored_plan
-from streamproc.worker.survey import SAMPLE, sample, sources
+from streamproc.worker.survey import SAMPLE, compaction_warning, sample, sources
 
 MOST_PARTITIONS = 32
 REGISTRY_SECONDS = 5
@@ -120,10 +120,8 @@ async def _examine(job: Job, findings: Findings) -> None:
 async def _check_input(
     job: Job, admin: Admin, reader: Reader, topic: str, width: int, findings: Findings
 ) -> dict[Side, Counter[str]]:
-    if "compact" in (await admin.configs([topic]))[topic].get("cleanup.policy", ""):
-        findings.warn(
-            f"{topic} is compacted, which removes records before they are counted: set cleanup.policy=delete"
-        )
+    if warning := await compaction_warning(admin, topic):
+        findings.warn(warning)
     partitions = [(topic, number) for number in range(width)]
     starts, ends = await reader.offsets(partitions, "start"), await reader.offsets(partitions, "stable")
     filled = [partition for partition in partitions if starts[partition] < ends[partition]]

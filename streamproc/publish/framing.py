@@ -6,7 +6,7 @@ from typing import NamedTuple
 import lz4.frame
 import numpy as np
 
-from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.texts import Texts
 
 _RECORD_OVERHEAD = 24
@@ -70,7 +70,7 @@ def _put_text(out: Bytes, position: int, data: Bytes, start: int, length: int) -
     return position + max(length, 0)
 
 
-@kernel
+@bare_kernel
 def _write_records(
     keys: Bytes, key_starts: Ints, key_ends: Ints, values: Bytes, starts: Ints, ends: Ints, out: Bytes
 ) -> int:

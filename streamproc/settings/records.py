@@ -80,7 +80,7 @@ class RecordSettings(Settings, title="Records"):
     """Field with an event's own id. An ad's events that repeat an id are dropped."""
     dedupe_window: WholeDuration = Field(86_400, ge=0)
     """How long an event's id is remembered after the end of its bucket."""
-    max_dead_share: float = Field(0.2, ge=0, le=1)
+    max_dead_share: float = Field(0.05, ge=0, le=1)
     """Stop when a partition or log has 100 bad records more than this share allows. 1 never stops."""
 
     impressions_ad_field: Paths = ()

@@ -198,16 +198,16 @@ class CountTask:
             for i in places
         ]
         dead = ((place, letter.offset, 1) for place, letter in zip(places, letters, strict=True))
-        self._dead_share.note(now, len(records.offsets), dead)
         self._doubtful.append(_Piece(records.offsets, records.batch_ends, decoded, letters, now))
+        self._dead_share.note(now, len(records.offsets), dead)
         self.read = int(records.offsets[-1]) + 1
 
     def _add_bad_batch(self, batch: BadBatch, now: float) -> None:
         offset, size = max(batch.offset, self.read), max(batch.records, 1)
-        self._dead_share.note(now, size, [(0, offset, size)])
         nothing = Decoded({}, {}, np.zeros(0, np.int64))
         letters = [Letter(offset, None, batch.body, batch.reason)]
         self._doubtful.append(_Piece(np.array([offset]), np.array([batch.next]), nothing, letters, now))
+        self._dead_share.note(now, size, [(0, offset, size)])
         self.read = min(batch.next, self.end)
 
     def _accept(self) -> None:

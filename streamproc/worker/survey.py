@@ -9,8 +9,6 @@ from contextlib import aclosing
 from statistics import median_high
 from typing import TypeVar
 
-import numpy as np
-
 from streamproc.decode.batches import Records, read_records
 from streamproc.decode.decoder import Decoded, Decoder, Formats, TryLater
 from streamproc.errors import InputError, SettingsError
@@ -35,13 +33,15 @@ def sources(settings: WorkerSettings, widths: dict[str, int]) -> dict[Partition,
     }
 
 
-async def sample(reader: Reader, partition: Partition, start: int, stop: int) -> Records | None:
+async def sample(
+    reader: Reader, partition: Partition, start: int, stop: int, most: int = SAMPLE
+) -> Records | None:
     """The first records from `start` on."""
     async with aclosing(reader.read(partition, start, stop)) as chunks:  # type: ignore[type-var]
         async for chunk in chunks:
             for records in read_records(chunk, start, stop):
                 if isinstance(records, Records):
-                    return records.take(slice(SAMPLE))
+                    return records.take(slice(most))
     return None
 
 
@@ -70,27 +70,38 @@ async def make_plan(
         decoder, samples = Decoder(fields, formats), dict[Partition, Decoded]()
         own = [partition for partition in numbers if partition[0] == topic]
         for partition in own:
-            if records := await sample(reader, partition, starts[partition], ends[partition]):
+            if records := await sample(reader, partition, starts[partition], ends[partition], 10 * SAMPLE):
                 columns = records.values, now, records.keys, records.timestamps
                 samples[partition] = await patiently(decoder.decode, *columns)
+        if warning := await compaction_warning(admin, topic):
+            log.warning("%s", warning)
         if settings.max_dead_share < 1:
             _refuse_if_unreadable(topic, samples.values())
         for side in (own.side for own in fields if own.filters and samples):
             if not any(len(decoded.seen[side].times) for decoded in samples.values()):
                 log.warning("None of the first records of %s passes the %s' filter", topic, side.name.lower())
         if trimmed := [partition for partition in own if starts[partition] > 0]:
-            firsts = [first for p in trimmed if p in samples and (first := _first_time(samples[p]))]
+            firsts = [first for p in trimmed if p in samples and (first := first_time(samples[p]))]
             whole_from = max(whole_from, *firsts or [await _retained_from(admin, topic, now)])
     return Plan(
         instance=uuid.uuid4().hex,
         created=now,
         settings=fixed_settings(settings, replay),
         output_topic=settings.output_topic,
-        first_bucket=_first_bucket(settings, whole_from),
+        first_bucket=_first_bucket(settings, min(whole_from, now)),
         stop_bucket=span_of(settings, settings.bucket).stop,
         starts={numbers[partition]: offset for partition, offset in starts.items()},
         ends={numbers[partition]: offset for partition, offset in ends.items()} if replay else None,
     )
+
+
+async def compaction_warning(admin: Admin, topic: str) -> str | None:
+    """Compaction leaves only gaps in the offsets, as transactions do, so what it took cannot be told."""
+    if "compact" in (await admin.configs([topic]))[topic].get("cleanup.policy", ""):
+        return (
+            f"{topic} is compacted, which removes records before they are counted: set cleanup.policy=delete"
+        )
+    return None
 
 
 def _refuse_if_unreadable(topic: str, samples: Iterable[Decoded]) -> None:
@@ -106,13 +117,15 @@ def _refuse_if_unreadable(topic: str, samples: Iterable[Decoded]) -> None:
         )
 
 
-def _first_time(decoded: Decoded) -> float | None:
-    """The first record's, unless it looks wild beside the next two."""
-    times = np.concatenate([seen.times[:3] for seen in decoded.seen.values()]).tolist()[:3]
-    if not times:
+def first_time(decoded: Decoded) -> float | None:
+    """When a partition's records begin. A first record or batch with a wrong clock is outvoted."""
+    seen = max(decoded.seen.values(), key=lambda own: len(own.times))
+    if not (times := seen.times.tolist()):
         return None
-    in_step = len(times) < 3 or abs(times[1] - times[0]) <= 86_400 + 10 * abs(times[2] - times[1])
-    return float(times[0] if in_step and times[0] == min(times) else median_high(times))
+    # Too early a start would publish a bucket that is not whole, so a slow clock is doubted sooner.
+    usual_step = (median_high(times) - median_high(times[:3])) / len(times)
+    is_stray = len(times) > 2 and times[1] - times[0] > 3_600 + 100 * abs(usual_step)
+    return float(min(median_high(times[:3]) if is_stray else times[0], median_high(times)))
 
 
 async def _retained_from(admin: Admin, topic: str, now: float) -> float:

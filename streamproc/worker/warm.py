@@ -26,7 +26,7 @@ RECORDS = 200
 
 def _chunk(values: list[bytes]) -> Chunk:
     [framed] = frame(None, Texts.of_bytes(values), ROOM)
-    return read_chunk(FramedBatch(framed, transactional=False)._build(), 0)
+    return read_chunk(FramedBatch(framed, transactional=False).to_bytes(), 0)
 
 
 def warm() -> None:

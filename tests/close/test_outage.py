@@ -161,3 +161,21 @@ def test_a_few_missing_events_are_no_outage():
         IMPRESSIONS, NEW_YEAR - 5 * HOUR, NEW_YEAR, every=240
     )
     app.run(until=DUE + HOUR + 120).assert_right(before=END + HOUR)
+
+
+@either
+@pytest.mark.parametrize("backlog_comes", [True, False])
+def test_an_outage_that_ends_while_the_workers_are_down_moves_no_rate(topic, backlog_comes):
+    """T14"""
+    back = DOWN + 3 * HOUR
+    late = (lambda time: back + 1_800 if DOWN <= time < back else time) if backlog_comes else lost(DOWN, back)
+    app = outage(topic, back + 2 * HOUR, [late]).run(until=DOWN)
+    app.stay_down(3 * HOUR + 900)
+    app.run(until=back + 2 * HOUR)
+    if backlog_comes:
+        app.assert_right(before=END + 5 * HOUR)
+    else:
+        held = {row["bucket_start"] for row in app.rows if row["held"]}
+        assert held == {iso(END + hour * HOUR) for hour in range(4)}
+        before = {row["ad_id"]: row["rate"] for row in app.rows if row["bucket_start"] < iso(END)}
+        assert all(row["rate"] == before[row["ad_id"]] for row in app.rows if row["held"])

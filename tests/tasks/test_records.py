@@ -173,8 +173,8 @@ def test_a_change_of_schema_stops_the_task_before_an_empty_hour_and_loses_nothin
 
 def test_strays_below_the_allowed_share_never_stop_the_task():
     """I6"""
-    app = replay(([GOOD] * 9 + [b"stray"]) * 300)
-    assert (app.total(IMPRESSIONS), len(app.letters)) == (2_700, 300)
+    app = replay(([GOOD] * 24 + [b"stray"]) * 300)
+    assert (app.total(IMPRESSIONS), len(app.letters)) == (7_200, 300)
 
 
 def test_a_stray_that_ends_a_partition_does_not_keep_its_hour_open():

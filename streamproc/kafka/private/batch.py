@@ -22,13 +22,15 @@ class FramedBatch:
     def _set_producer_state(self, producer_id: int, epoch: int, sequence: int) -> None:
         self._producer = producer_id, epoch, sequence
 
-    def _build(self) -> bytes:
+    def to_bytes(self) -> bytes:
         count, body = self._framed
         checked = self._attributes, count - 1, self._time, self._time, *self._producer, count
         checksum = google_crc32c.extend(
             google_crc32c.value(HEADER.pack(0, 0, 0, 0, 0, *checked)[CHECKED_FROM:]), body
         )
         return HEADER.pack(0, self.size() - 12, -1, 2, checksum, *checked) + body
+
+    _build = to_bytes
 
     def record_count(self) -> int:
         return self._framed.records

@@ -45,6 +45,7 @@ class Reader:
         self._positions: dict[Partition, int] = {}
         self._flights: dict[int, asyncio.Task[list[tuple[Partition, int, Any]]]] = {}
         self._next_search = 0.0
+        self._failing_since: dict[Partition, float] = {}
         self.ends: dict[Partition, End] = {}
 
     async def __aenter__(self) -> Self:
@@ -149,6 +150,13 @@ class Reader:
                 self._client.force_metadata_update()
         return led
 
+    def _note_failure(self, partition: Partition, error: Exception) -> None:
+        """A partition may lack a leader for long, while the others go on. Other errors must get named."""
+        since = self._failing_since.setdefault(partition, time.monotonic())
+        if time.monotonic() - since > PATIENCE and not getattr(error, "invalid_metadata", False):
+            error.add_note(f"reading partition {partition[1]}")
+            raise error
+
     async def _find_leaders(self) -> None:
         await asyncio.sleep(_BACKOFF)
         await self._client.force_metadata_update()
@@ -181,8 +189,9 @@ class Reader:
                 if code == errors.OffsetOutOfRangeError.errno:
                     answers.append((partition, starts[partition], None))
                 elif code:
-                    _retriable(code, topic)
+                    self._note_failure(partition, _retriable(code, topic))
                 else:
+                    self._failing_since.pop(partition, None)
                     aborted = rest[1 if response.API_VERSION >= 5 else 0]
                     answer = End(high_watermark, stable, asked_at), rest[-1], aborted
                     answers.append((partition, starts[partition], answer))
