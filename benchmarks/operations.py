@@ -62,7 +62,7 @@ def trickle(app, clock, is_enough):
             for partition in range(width):
                 producer.produce(topic, value("ad-0", clock()), partition=partition)
         producer.flush()
-        time.sleep(0.1)
+        time.sleep(0.4)
 
 
 def take_over(app, _, ending, target):
@@ -158,6 +158,7 @@ def large(app, _, ads=1_700_000):
         until(lambda: all(app.committed(topic) == sum(app.offsets(topic).values()) for topic in app.widths))
         time.sleep(3)
         before = probe.metric("streamproc_checkpoint_seconds_total", stage="shard")
+        cpu_before = probe.metric("process_cpu_seconds_total")
         trickle(
             app,
             lambda hour=hour: hour + 1.5 * HOUR,
@@ -165,6 +166,12 @@ def large(app, _, ads=1_700_000):
         )
         spent = probe.metric("streamproc_checkpoint_seconds_total", stage="shard") - before
         yield f"closing, publishing and committing an hour of {ads:,} {kind} ads", spent, "s", 5
+        yield (
+            "the worker's CPU time meanwhile",
+            probe.metric("process_cpu_seconds_total") - cpu_before,
+            "s",
+            None,
+        )
     probe.finish.set()
     yield "slowest answer to a probe meanwhile", probe.slowest, "s", 1
     yield "failed probes and lost sessions", probe.failures + times_logged(worker, "Running") - 1, "", 0

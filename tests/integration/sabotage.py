@@ -72,6 +72,17 @@ def starve(topic, number):
     )
 
 
+def hang_next_restore():
+    """It never starts reading the changelog."""
+    from streamproc.kafka.private.driver import ChunkConsumer
+
+    async def hang(*_):
+        ChunkConsumer.seek_wait = seek_wait
+        await asyncio.Event().wait()
+
+    seek_wait, ChunkConsumer.seek_wait = ChunkConsumer.seek_wait, hang
+
+
 def fill_disk():
     usage = shutil.disk_usage
     shutil.disk_usage = lambda path: usage(path)._replace(free=4_096)
@@ -98,10 +109,10 @@ def _obey():
 
 if __name__ == "__main__":
     from streamproc.cli.main import main
-    from streamproc.worker import duties, membership, status
+    from streamproc.worker import duties, membership, setup, status
 
     for constant, setting in json.loads(os.environ["CONSTANTS"]).items():
-        [module] = [module for module in (duties, membership, status) if hasattr(module, constant)]
+        [module] = [module for module in (duties, membership, setup, status) if hasattr(module, constant)]
         setattr(module, constant, setting)
     signal.signal(signal.SIGUSR1, lambda *_: asyncio.get_running_loop().call_soon_threadsafe(_obey))
     main()

@@ -165,6 +165,29 @@ def test_a_task_that_ends_in_silence_is_replaced_and_one_that_keeps_ending_stops
     assert "again and again" in last_words(worker, code=1)
 
 
+def test_a_disk_wiped_in_use_and_a_restore_that_hangs_need_no_operator(app, feed):
+    """F2 and F11."""
+    worker = sabotage.start(app, waits=PATIENT, STANDSTILL_SECONDS=8)
+    wait_for_log(worker, "published")
+    sabotage.order(worker, "hang_next_restore")
+    shutil.rmtree(app.folder / "disk", ignore_errors=True)
+    wait_for_log(worker, "local state is not whole")
+    wait_for_log(worker, "no progress in restoring state")
+    feed.assert_right()
+
+
+def test_a_worker_that_died_while_it_created_the_app_does_not_hold_up_the_next(app, feed):
+    """Its transaction is of the long kind that a seed needs."""
+    app.create(f"{app.id}-control", 2, cleanup_policy="compact")
+    founder = app.producer(transactional_id=f"{app.id}/plan", transaction_timeout_ms=900_000)
+    founder.init_transactions(120)
+    founder.begin_transaction()
+    founder.produce(f"{app.id}-control", b"never committed", b"plan", partition=0)
+    assert founder.flush(120) == 0
+    sabotage.start(app, waits=PATIENT, ABANDONED_SECONDS=1)
+    feed.assert_right()
+
+
 def test_a_stuck_partition_fails_the_liveness_probe_and_a_dead_agent_ends_the_process(app, feed):
     """F11."""
     port = next(free_ports())
