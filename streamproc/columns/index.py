@@ -6,7 +6,7 @@ texts are compared in full, so a collision costs time and never a wrong answer.
 """
 
 import secrets
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import numpy.typing as npt
@@ -26,7 +26,7 @@ def grown(array: A, size: int) -> A:
         return array
     longer = np.zeros_like(array, shape=size + size // 4)
     longer[: len(array)] = array
-    return longer
+    return cast(A, longer)
 
 
 class Index:

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import numpy.typing as npt
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 Bytes = npt.NDArray[np.uint8]
@@ -26,13 +26,13 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
-def kernel(function: F, **options: bool) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compile on first use, keep the result on disk, and release the GIL."""
-    compiled = numba.njit(nogil=True, **options)(function)
-    compiled._cache = _Cache(function)
+    compiled: Any = numba.njit(nogil=True, **options)(function)
+    compiled._cache = _Cache(function)  # type: ignore[no-untyped-call]
     return cast(F, compiled)
 
 

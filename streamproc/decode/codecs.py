@@ -63,10 +63,10 @@ class Unpacker:
 def _snappy_into(body: memoryview, room: Bytes) -> int:
     """librdkafka sends one raw block; Java, a 16-byte header and blocks that each follow their length."""
     if body[:8] != _JAVA_SNAPPY:
-        return cramjam.snappy.decompress_raw_into(body, room)
+        return cramjam.snappy.decompress_raw_into(body, room.data)
     position, size = 16, 0
     while position < len(body):
         end = position + 4 + int.from_bytes(body[position : position + 4])
-        size += cramjam.snappy.decompress_raw_into(body[position + 4 : end], room[size:])
+        size += cramjam.snappy.decompress_raw_into(body[position + 4 : end], room[size:].data)
         position = end
     return size

@@ -81,7 +81,7 @@ class JsonValues:
             rejects[row] = "the value is not UTF-8"
         except ValueError as error:
             rejects[row] = f"the value is not one JSON object: {error}"
-        if value[:1] == b"\0":
+        if bytes(value[:1]) == b"\0":
             rejects[row] = "the value seems to be framed for a Schema Registry: set --schema-registry"
         return self._blank
 

@@ -105,4 +105,4 @@ class Sieve:
         )
         total = (adds_up & (values != 0)).any(axis=1) if self._rows > 2 else adds_up.all(axis=1)
         total |= self._unnamed == 1 and len(self.labels) > 1 and (values * self._rows >= 2 * rest).all(axis=1)
-        return self.left_out.drop(held, pl.Series(total), "total row{s}")
+        return self.left_out.drop(held, pl.Series(np.asarray(total)), "total row{s}")
