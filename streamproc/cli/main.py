@@ -45,13 +45,16 @@ def dispatch(arguments: Sequence[str]) -> None:
     elif chosen.command is None:
         parser.print_help()
     else:
+        from streamproc.cli.memory import reuse_freed_memory
         from streamproc.cli.options import parse
 
         command = importlib.import_module(f"streamproc.cli.{chosen.command}")
         own = Parser(
             prog=f"streamproc {chosen.command}", description=COMMANDS[chosen.command], allow_abbrev=False
         )
-        command.main(parse(own, command.Options, arguments[1:]))
+        options = parse(own, command.Options, arguments[1:])
+        reuse_freed_memory()
+        command.main(options)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
