@@ -14,10 +14,11 @@ from streamproc.inspect import doctor_access as access
 from streamproc.inspect import doctor_records as judging
 from streamproc.inspect.doctor_findings import Findings
 from streamproc.kafka import topics
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import check_connection, client_options
 from streamproc.kafka.private.reader import Reader
 from streamproc.kafka.private.rights import Rights
-from streamproc.kafka.topics import Admin, Names
+from streamproc.kafka.topics import Names
 from streamproc.registry.formats import formats
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings

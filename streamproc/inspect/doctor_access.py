@@ -6,8 +6,9 @@ from typing import NamedTuple
 from streamproc.errors import BrokerError, SettingsError
 from streamproc.inspect.doctor_findings import Findings
 from streamproc.kafka import topics
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.rights import Rights, TopicRights
-from streamproc.kafka.topics import Admin, Topic
+from streamproc.kafka.topics import Topic
 from streamproc.tasks.plan import inputs
 from streamproc.worker.setup import Job
 

@@ -19,10 +19,10 @@ from streamproc.columns.texts import Texts
 from streamproc.count.shards import partitions_of
 from streamproc.decode.batches import BadBatch, Records, read_records
 from streamproc.errors import BrokerError, InputError, SettingsError
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import client_options
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe, lasting
 from streamproc.kafka.private.reader import Partition, Reader
-from streamproc.kafka.topics import Admin
 from streamproc.settings.worker import WorkerSettings
 
 FIRST_WINDOW, LARGEST_WINDOW = 25_000, 400_000

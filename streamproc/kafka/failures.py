@@ -4,6 +4,7 @@ from aiokafka import errors
 
 from streamproc.decode.batches import CorruptFetchError
 from streamproc.errors import BrokerError
+from streamproc.kafka.private.codes import InvalidRecordError
 
 KAFKA_TROUBLE = (errors.KafkaError, TimeoutError, ConnectionError, CorruptFetchError)
 
@@ -15,14 +16,6 @@ class TaskEndedError(Exception):
         """`task` is a coroutine, or words for it."""
         super().__init__(f"{getattr(task, '__qualname__', task)} ended unasked")
 
-
-class InvalidRecordError(errors.BrokerResponseError):  # type: ignore[misc]
-    """A broker's validation has refused a record. aiokafka would call it an unknown error."""
-
-    errno, message = 87, "INVALID_RECORD"
-
-
-errors.kafka_errors[InvalidRecordError.errno] = InvalidRecordError
 
 _ACLS = "`streamproc doctor` lists the ACLs needed"
 _SIZE = "raise the topic's max.message.bytes"

@@ -15,10 +15,11 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from streamproc.columns.texts import Texts
 from streamproc.count.shards import grouped, partitions_of
 from streamproc.errors import BrokerError, SettingsError
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import check_connection, client_options
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe
 from streamproc.kafka.sending import send_columns
-from streamproc.kafka.topics import Admin, Topic
+from streamproc.kafka.topics import Topic
 from streamproc.settings.connection import ConnectionSettings
 from streamproc.simulate.records import PART_RECORDS, both_inputs, records
 

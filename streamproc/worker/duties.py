@@ -8,8 +8,8 @@ from collections.abc import AsyncIterator
 from aiokafka import AIOKafkaProducer
 
 from streamproc.close.clock import Report
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe
-from streamproc.kafka.topics import Admin
 from streamproc.kafka.transactions import STEP_SECONDS
 from streamproc.offline.progress import Progress
 from streamproc.settings.worker import WorkerSettings

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from streamproc.decode.decoder import Formats
 from streamproc.errors import SettingsError, StateError, StreamprocError
 from streamproc.kafka import topics
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Reader
-from streamproc.kafka.topics import Admin, Names
+from streamproc.kafka.topics import Names
 from streamproc.kafka.transactions import Transactor
 from streamproc.publish.messages import Destination
 from streamproc.settings.worker import WorkerSettings

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 
 from aiokafka import AIOKafkaProducer
 
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Reader
-from streamproc.kafka.topics import Admin
 from streamproc.kafka.transactions import stop_producer
 from streamproc.offline.progress import Progress
 from streamproc.tasks.pages import DamagedStateError

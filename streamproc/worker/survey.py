@@ -12,8 +12,8 @@ from typing import TypeVar
 from streamproc.decode.batches import Records, read_records
 from streamproc.decode.decoder import Decoded, Decoder, Formats, TryLater
 from streamproc.errors import InputError, SettingsError
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Partition, Reader
-from streamproc.kafka.topics import Admin
 from streamproc.offline.history import span_of
 from streamproc.publish.rows import spell_time
 from streamproc.settings.worker import WorkerSettings

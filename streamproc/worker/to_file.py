@@ -15,10 +15,11 @@ from streamproc.decode.batches import Chunk
 from streamproc.decode.decoder import Decoder
 from streamproc.errors import BrokerError
 from streamproc.files.writer import Writer
+from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import check_connection, client_options
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe, lasting
 from streamproc.kafka.private.reader import PATIENCE, OutOfRange, Partition, Reader
-from streamproc.kafka.topics import Admin, require_inputs
+from streamproc.kafka.topics import require_inputs
 from streamproc.offline.history import History
 from streamproc.offline.progress import Progress
 from streamproc.offline.rates import rate_rows

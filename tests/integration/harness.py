@@ -19,7 +19,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
-from streamproc.kafka.topics import Admin
+from streamproc.kafka.admin import Admin
 from streamproc.local.tether import Tethered
 from tests.oracle_rows import java_partition
 
