@@ -93,9 +93,11 @@ def traffic(load: Load, size: int, seed: int) -> Iterator[pl.DataFrame]:
 
 def send(producer: Producer, topic: str, records: pl.DataFrame, load: Load) -> None:
     produce = producer.produce
-    for part in records.iter_slices(SLICE):
-        while len(producer) > SLICE:
-            producer.poll(0.01)
+    # Small batches leave slowly, and in a long queue they would time out.
+    step = min(SLICE, 1_000 * load.batch_records)
+    for part in records.iter_slices(step):
+        while len(producer) > step:
+            producer.poll(0.002)
         if load.keyed:
             keys = part.select(AD_ID.cast(pl.Binary)).to_series().to_list()
             partitions = [-1] * len(part)

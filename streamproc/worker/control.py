@@ -1,5 +1,7 @@
 """The control topic: the app's plan, and where each task resumes."""
 
+import asyncio
+
 import msgspec
 
 from streamproc.decode.batches import Records, read_records
@@ -22,11 +24,13 @@ class Control:
         self._reader, self._topic = reader, names.control
         self._values: dict[int, dict[bytes | None, bytes | None]] = {PLAN: {}, POSITIONS: {}}
         self._read = {PLAN: 0, POSITIONS: 0}
+        self._turn = asyncio.Lock()
 
     async def plan(self) -> Plan | None:
         """Read anew each time, since the topic may not be the one that it was."""
-        self._values[PLAN], self._read[PLAN] = {}, 0
-        stored = (await self._catch_up(PLAN, wait=False)).get(b"plan")
+        async with self._turn:
+            self._values[PLAN], self._read[PLAN] = {}, 0
+            stored = (await self._catch_up(PLAN, wait=False)).get(b"plan")
         return read_plan(stored) if stored else None
 
     async def plan_is_being_written(self) -> bool:
@@ -37,7 +41,8 @@ class Control:
 
     async def positions(self, wait: bool) -> dict[str, Position]:
         """By task. With `wait`, they include every transaction that has committed by now."""
-        stored = await self._catch_up(POSITIONS, wait)
+        async with self._turn:
+            stored = await self._catch_up(POSITIONS, wait)
         try:
             return {
                 key.decode(): msgspec.json.decode(value, type=Position)

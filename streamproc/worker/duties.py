@@ -19,6 +19,7 @@ from streamproc.worker.assignment import Assignment
 from streamproc.worker.control import Control, task_name
 from streamproc.worker.counting import bad_run
 from streamproc.worker.membership import Membership
+from streamproc.worker.setup import require_same_app
 
 log = logging.getLogger(__name__)
 TRIM_SECONDS = 30
@@ -94,12 +95,12 @@ async def keep_status(membership: Membership) -> None:
         status.shards = {shard: runner.shard_status for (_, shard), runner in assignment.shards.items()}
 
 
-async def trim_counts(membership: Membership, admin: Admin) -> None:
+async def trim_counts(membership: Membership, control: Control, admin: Admin) -> None:
     """The counts topic has no retention, which could take what is unread. Shards delete what they hold."""
     trimmed: dict[int, int] = {}
     failures = 0
     async for assignment in _every(TRIM_SECONDS, membership):
-        problem = await _trim(membership, assignment, admin, trimmed)
+        problem = await _trim(membership, assignment, control, admin, trimmed)
         failures = failures + 1 if problem else 0
         # One failure is what any change of leader brings.
         if failures > 1:
@@ -107,12 +108,14 @@ async def trim_counts(membership: Membership, admin: Admin) -> None:
 
 
 async def _trim(
-    membership: Membership, assignment: Assignment, admin: Admin, trimmed: dict[int, int]
+    membership: Membership, assignment: Assignment, control: Control, admin: Admin, trimmed: dict[int, int]
 ) -> str | None:
     """Returns what went wrong, if anything."""
     committed = {shard: runner.committed for (_, shard), runner in assignment.shards.items()}
     if new := {shard: offset for shard, offset in committed.items() if offset > trimmed.get(shard, 0)}:
         try:
+            # No transaction fences a deletion, and our offsets mean nothing in a recreated topic.
+            require_same_app(await control.plan(), membership.context.setup.plan)
             await admin.trim(membership.context.job.names.counts, new)
             trimmed.update(new)
         except KAFKA_TROUBLE as error:
@@ -137,7 +140,7 @@ async def finish_replay(membership: Membership, control: Control, admin: Admin, 
         elif len(shards) == job.settings.shards or await is_finished(
             control, job.names.counts, job.settings.shards
         ):
-            if problem := await _trim(membership, assignment, admin, {}):
+            if problem := await _trim(membership, assignment, control, admin, {}):
                 log.warning("The topic %s could not be emptied: %s", job.names.counts, problem)
             return
 

@@ -71,7 +71,7 @@ class Stays:
         membership.keep(duties.checkpoint_counts(membership, producer))
         membership.keep(duties.checkpoint_shards(membership))
         membership.keep(duties.keep_status(membership))
-        membership.keep(duties.trim_counts(membership, admin))
+        membership.keep(duties.trim_counts(membership, control, admin))
         endings: list[asyncio.Future[None]] = [membership.failure]
         if self._job.replay:
             endings.append(membership.spawn(duties.finish_replay(membership, control, admin, self._progress)))
