@@ -158,3 +158,8 @@ def test_a_changelog_record_from_before_a_rebalance_never_reaches_recovery():
         await putting
 
     asyncio.run(rebalance())
+
+
+def test_the_sizes_of_reads_are_where_the_reader_sets_them():
+    assert "limit=READER_LIMIT" in inspect.getsource(aiokafka.conn.AIOKafkaConnection.connect)
+    assert "self.max_size" in inspect.getsource(asyncio.selector_events._SelectorSocketTransport)
