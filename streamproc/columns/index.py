@@ -87,16 +87,35 @@ class Index:
 
 
 @inlined
+def _word(data: Bytes, start: int, end: int) -> np.uint64:
+    """Up to eight bytes from `start` on. Where eight are at hand, the compiler makes one load of it."""
+    word = at(0)
+    if start + 8 <= len(data):
+        for i in range(8):
+            word |= at(data[at(start) + at(i)]) << at(8 * i)
+        return word & (~at(0) >> at(64 - 8 * min(end - start, 8)))
+    for i in range(end - start):
+        word |= at(data[at(start + i)]) << at(8 * i)
+    return word
+
+
+@inlined
 def _hash(data: Bytes, start: int, end: int, seed: int) -> int:
     odd = at(0x9E3779B97F4A7C15)
     mixed = (at(seed) + at(end - start)) * odd
     for first in range(start, end, 8):
-        word = at(0)
-        for i in range(first, min(first + 8, end)):
-            word = word << at(8) | at(data[at(i)])
-        mixed = (mixed ^ word) * odd
+        mixed = (mixed ^ _word(data, first, end)) * odd
         mixed ^= mixed >> at(32)
     return np.int64(mixed * odd >> at(33))  # type: ignore[return-value]
+
+
+@inlined
+def _same(one: Bytes, start: int, other: Bytes, other_start: int, length: int) -> bool:
+    differing = at(0)
+    for i in range(0, length, 8):
+        word = _word(one, start + i, start + length)
+        differing |= word ^ _word(other, other_start + i, other_start + length)
+    return bool(differing == at(0))
 
 
 @bare_kernel
@@ -127,12 +146,9 @@ def _look_up(
                 if slot == 0:
                     break
                 if slot >> 32 == hashes[k] and row < size and (not tagged or known_tags[at(row)] == tags[r]):
-                    known, same = bounds[at(row)], 0
-                    if bounds[at(row + 1)] - known == length:
-                        while same < length and arena[at(known + same)] == data[at(start + same)]:
-                            same += 1
-                        if same == length:
-                            break
+                    known = bounds[at(row)]
+                    if bounds[at(row + 1)] - known == length and _same(arena, known, data, start, length):
+                        break
                 place = (place + 1) & mask
             if row < 0 and add:
                 row, size, known = size, size + 1, bounds[at(size)]

@@ -19,7 +19,7 @@ from streamproc.decode.scalars import LEAF, pack, pack_each, unpack_columns
 from streamproc.decode.selector import Column, Rejects
 
 MAX_DEPTH = 128
-_BLOCK = 128
+_BLOCK, _WARY_BLOCK = 512, 64
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 Tree = dict[str, "Tree"]
@@ -35,6 +35,7 @@ class JsonValues:
                 node = node.setdefault(name, {})
         document = _struct(tree)
         self._decoder, self._blank = msgspec.json.Decoder(document), pack(document())
+        self._block = _BLOCK
         nodes = list(_nodes(tree, ""))
         self._shape = [len(nodes), *(below for _, below in nodes)]
         self._leaves = [path for path, below in nodes if below == LEAF]
@@ -46,7 +47,7 @@ class JsonValues:
         _look_plain(lines.data, lines.starts, lines.ends, plain)
         utf8, view = lines.buffer_is_utf8(), lines.data.data
         odd = np.flatnonzero(~plain).tolist()
-        cuts = sorted({*range(0, len(lines), _BLOCK), *odd, *(row + 1 for row in odd), len(lines)})
+        cuts = sorted({*range(0, len(lines), self._block), *odd, *(row + 1 for row in odd), len(lines)})
         edges = [*lines.starts[cuts[:-1]].tolist(), len(view)]
         packed: list[bytes | memoryview] = []
         rejects: Rejects = {}
@@ -61,6 +62,8 @@ class JsonValues:
                 pass
             spans = zip(lines.starts[first:stop].tolist(), lines.ends[first:stop].tolist(), strict=True)
             packed += [self._one(view[a:b], row, rejects) for row, (a, b) in enumerate(spans, first)]
+        # Large blocks are cheaper until one fails.
+        self._block = _WARY_BLOCK if any(plain[row] for row in rejects) else _BLOCK
         found = dict(
             zip(self._leaves, unpack_columns(b"".join(packed), len(lines), self._shape), strict=True)
         )

@@ -79,11 +79,13 @@ class CountRunner(Runner):
 
     async def _take(self, chunk: Chunk) -> None:
         status = self.context.status
+        # A value's schema may have to be fetched.
+        run = self.context.compute if self.context.job.settings.registry_urls else self.context.step
         async with self.working():
             if self.ended:
                 return
             try:
-                await self.context.compute(self.task.add, chunk, time.time())
+                await run(self.task.add, chunk, time.time())
             except TryLater as error:
                 status.trouble = str(error)
             else:
@@ -105,7 +107,7 @@ class CountRunner(Runner):
             return
         began, names, transactor = time.monotonic(), self.context.job.names, self.transactor
         limit = self.context.setup.destinations[names.counts].batch_bytes
-        checkpoint = await self.context.compute(self.task.checkpoint, limit)
+        checkpoint = await self.context.step(self.task.checkpoint, limit)
         topic, number = self.partition
         async with transactor.transaction():
             for shard, message in checkpoint.messages:

@@ -104,7 +104,7 @@ class ShardRunner(Runner):
                 break
             for first in range(0, len(rows), BLOCK_ROWS):
                 await send(
-                    await compute(
+                    await self.context.step(
                         messages.row_batches, rows, slice(first, first + BLOCK_ROWS), output, latest
                     )
                 )

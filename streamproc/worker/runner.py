@@ -33,8 +33,13 @@ class Context(NamedTuple):
     reader: Reader
     status: Status
     thread: Executor
-    """The one thread that computes, so that heartbeats and fetches never wait for a long step."""
+    """The one thread for long work, for which heartbeats and fetches must not wait."""
     wipes: Wipes
+
+    async def step(self, function: Callable[..., T], *arguments: object) -> T:
+        """For work of some milliseconds. In the thread, beside a busy loop, it would cost a sixth more."""
+        await asyncio.sleep(0)
+        return function(*arguments)
 
     async def compute(self, function: Callable[..., T], *arguments: object) -> T:
         return await asyncio.get_running_loop().run_in_executor(self.thread, function, *arguments)
