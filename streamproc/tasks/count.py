@@ -25,6 +25,8 @@ from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.messages import Counts, Part, Position, Total, chained, parts_by_shard
 from streamproc.tasks.plan import ALL_TIME, Plan
 
+MAX_PIECES = 64
+"""A chunk may unpack to a thousand times its size, and one call must stay short."""
 MAX_CELLS = 1 << 19
 MAX_LETTER_BYTES = 16 << 20
 MAX_DOUBTFUL_BYTES = 128 << 20
@@ -126,8 +128,8 @@ class CountTask:
         return sum(map(len, self._tallies.values())) > MAX_CELLS or self._letter_bytes > MAX_LETTER_BYTES
 
     def add(self, chunk: Chunk, now: float) -> None:
-        """Count a chunk from `read` on. It stops early when full: checkpoint, and pass the chunk again."""
-        for piece in _bounded(read_records(chunk, self.read, self.end)):
+        """Count a chunk from `read` on. It may stop early: checkpoint if full, and pass the chunk again."""
+        for number, piece in enumerate(_bounded(read_records(chunk, self.read, self.end)), 1):
             if isinstance(piece, BadBatch):
                 self._add_bad_batch(piece, now)
             else:
@@ -137,7 +139,7 @@ class CountTask:
                 # They become dead letters, which lose nothing, and still count towards the limit.
                 self._dead_share.settle(now, at_end=True)
                 self._accept()
-            if self.is_full or not self.wants_input:
+            if self.is_full or not self.wants_input or number == MAX_PIECES:
                 return
         self.skip_to(chunk.next)
 

@@ -2,7 +2,7 @@
 
 Faust spends 80 microseconds or more on an event, so an event cannot be a record. This driver takes the
 group's membership from aiokafka's consumer, which fetches nothing, and the data from `Reader`. It runs
-on the app's own loop, which stays free because all computing happens in another thread. It commits no
+on the app's own loop, which stays free because long work goes to another thread. It commits no
 offsets: tasks do, in their transactions.
 """
 
