@@ -1,7 +1,7 @@
 """Kafka's bytes, built and read by aiokafka, for tests that need no broker."""
 
 import struct
-from unittest import mock
+from functools import partial
 
 from aiokafka.record.default_records import DefaultRecordBatchBuilder, _DefaultRecordBatchPy
 from aiokafka.record.memory_records import MemoryRecords
@@ -47,8 +47,10 @@ def theirs(data, safely=False):
     `safely` reads one batch in pure Python, since damaged bytes can crash its compiled code.
     """
     if safely:
-        with mock.patch("aiokafka.record.default_records.decode_varint", decode_varint_py):
-            return [(r.offset, r.timestamp, r.key, r.value) for r in _DefaultRecordBatchPy(data)]
+        reader = _DefaultRecordBatchPy(data)
+        # The compiled function is bound as this method's default argument.
+        reader._read_msg = partial(reader._read_msg, decode_varint=decode_varint_py)
+        return [(r.offset, r.timestamp, r.key, r.value) for r in reader]
     found, records = [], MemoryRecords(bytes(data))
     while records.has_next():
         found += [(r.offset, r.timestamp, r.key, r.value) for r in records.next_batch()]

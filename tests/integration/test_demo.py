@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -58,6 +59,10 @@ def test_ctrl_c_ends_the_live_demo_with_a_report_and_no_process_left(tmp_path):
             assert line, said
             said += line
         family = psutil.Process(process.pid).children(recursive=True)
+        # The history's rows come at once, shard by shard. By the next bucket's, every ad has some.
+        began = time.monotonic()
+        while time.monotonic() - began < 3:
+            assert process.stdout.readline()
         process.send_signal(signal.SIGINT)
         output = process.communicate()[0]
         assert process.returncode == 130, output
