@@ -11,11 +11,12 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
+from confluent_kafka import KafkaException
 
 import streamproc
 from benchmarks.race import check, framed, oracles
@@ -155,9 +156,13 @@ def race(
         if case.registry:
             url = cleanup.enter_context(framed.registry())
             commands = [[*arguments, "--schema-registry", url] for arguments in commands]
-        cost = measure(
-            commands, work, limit, lambda: case.command == "run" and cluster.records(output) >= rows
-        )
+
+        def drained() -> bool:
+            with suppress(KafkaException):  # The worker has only just made the topic.
+                return case.command == "run" and cluster.records(output) >= rows
+            return False
+
+        cost = measure(commands, work, limit, drained)
         published = check.read_output(cluster.broker, output)
         expected = expected_rows(name, case, loaded, work)
     faults = check.faults(published, expected, flushes=flushes)
