@@ -113,8 +113,8 @@ class Chaos:
     def terminate(self, slot):
         worker = self.workers[slot]
         worker.stop()
-        # Before it has installed its handler, the signal itself ends it.
-        if worker.process.returncode not in (0, -signal.SIGTERM):
+        # While it is still starting, it ends as any other command does.
+        if worker.process.returncode not in (0, -signal.SIGTERM, 128 + signal.SIGTERM):
             self.gave_up.append(worker)
             print(f"{worker.log} exited with {worker.process.returncode} on SIGTERM", flush=True)
         self.workers[slot] = self.start(slot)
