@@ -16,10 +16,11 @@ import numpy as np
 
 from streamproc.columns.kernel import Ints
 from streamproc.columns.texts import Texts
+from streamproc.count.shards import grouped
 from streamproc.decode.selector import Rejects
 from streamproc.registry.avro_walk import MISSING, Leaf, Walk
 from streamproc.registry.client import Schema
-from streamproc.registry.groups import Read, group_rows, in_order
+from streamproc.registry.groups import Read, in_order
 
 
 class AvroValues:
@@ -48,7 +49,7 @@ class AvroValues:
         columns = {}
         for path, (leaves, numbers, ends) in zip(self._paths, found, strict=True):
             parts = []
-            for leaf, rows in group_rows(leaves):
+            for leaf, rows in grouped(leaves):
                 if leaf == MISSING:
                     part: list[Any] | None = [None] * len(rows)
                 else:

@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from streamproc.columns.texts import Texts
+from streamproc.count.shards import grouped
 from streamproc.decode.decoder import Format
 from streamproc.decode.json_values import JsonValues
 from streamproc.registry.client import Registry, Schema
-from streamproc.registry.groups import Read, group_rows, merged, refused
+from streamproc.registry.groups import Read, merged, refused
 
 HEADER = 5
 WAIT_SECONDS = 2.0
@@ -43,7 +44,7 @@ class FramedValues:
         numbers[framed] = _CUT
         whole = framed[values.lengths[framed] >= HEADER]
         numbers[whole] = values.data[values.starts[whole, None] + np.arange(1, HEADER)].view(">u4")[:, 0]
-        groups = list(group_rows(numbers))
+        groups = grouped(numbers)
 
         parts = []
         for (number, rows), reader in zip(groups, self._look_up([n for n, _ in groups]), strict=True):

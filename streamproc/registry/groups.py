@@ -1,6 +1,6 @@
 """Values that need different readers are read in groups, and then put back in their order."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,14 +11,6 @@ from streamproc.decode.selector import Column, Rejects
 
 Read = tuple[Mapping[str, Column], Rejects]
 """What `Format.read` returns."""
-
-
-def group_rows(labels: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each distinct label with its rows."""
-    if len(labels):
-        order = np.argsort(labels, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-            yield int(labels[rows[0]]), rows
 
 
 def in_order(parts: Sequence[tuple[Ints, Any]]) -> Any:
