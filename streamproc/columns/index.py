@@ -12,10 +12,12 @@ import numpy as np
 import numpy.typing as npt
 
 from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
+from streamproc.columns.machine import copy_bytes, prefetch, word_at
 from streamproc.columns.texts import Texts, as_bytes
 
 A = TypeVar("A", bound=npt.NDArray[Any])
 _BLOCK = 16_384
+_CACHED = 8_192
 _ROW_BITS = 0xFFFFFFFF
 _NO_TAGS = np.zeros(0, np.int64)
 
@@ -24,20 +26,27 @@ def grown(array: A, size: int) -> A:
     """`array`, or a longer copy padded with zeros, with room for `size` elements."""
     if len(array) >= size:
         return array
-    longer = np.zeros_like(array, shape=size + size // 4)
-    longer[: len(array)] = array
+    # The spare part of a large array takes no memory until it is written.
+    longer = np.zeros(size + size // 2, array.dtype)
+    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
     return cast(A, longer)
+
+
+def _slots_for(size: int) -> Ints:
+    return np.zeros(1 << (size * 2 + 32).bit_length(), np.int64)
 
 
 class Index:
     """With tags, the same text under another tag is another row. Pass them always or never."""
 
-    def __init__(self) -> None:
+    def __init__(self, like: "Index | None" = None) -> None:
+        """It starts empty, with room for as much as `like` holds, which saves growing step by step."""
+        size, arena = (len(like), int(like._bounds[len(like)])) if like else (0, 0)
         self._size = 0
-        self._slots = np.zeros(64, np.int64)
-        self._bounds = np.zeros(1, np.int64)
-        self._tags = _NO_TAGS
-        self._arena = np.zeros(0, np.uint8)
+        self._slots = _slots_for(size)
+        self._bounds = grown(np.zeros(0, np.int64), size + 1)
+        self._tags = grown(_NO_TAGS, len(like.tags) if like else 0)
+        self._arena = grown(np.zeros(0, np.uint8), arena)
         # Nobody can prepare ids that all collide.
         self._seed = secrets.randbits(62)
 
@@ -77,7 +86,7 @@ class Index:
     def _make_room(self, texts: Texts, tagged: bool) -> None:
         most = self._size + len(texts)
         if most * 10 > len(self._slots) * 7:
-            slots = np.zeros(1 << (most * 2).bit_length(), np.int64)
+            slots = _slots_for(most)
             _spread(self._slots, slots)
             self._slots = slots
         self._bounds = grown(self._bounds, most + 1)
@@ -88,12 +97,10 @@ class Index:
 
 @inlined
 def _word(data: Bytes, start: int, end: int) -> np.uint64:
-    """Up to eight bytes from `start` on. Where eight are at hand, the compiler makes one load of it."""
-    word = at(0)
+    """Up to eight bytes from `start` on, and at least one."""
     if start + 8 <= len(data):
-        for i in range(8):
-            word |= at(data[at(start) + at(i)]) << at(8 * i)
-        return word & (~at(0) >> at(64 - 8 * min(end - start, 8)))
+        return word_at(data, start) & (~at(0) >> at(64 - 8 * min(end - start, 8)))
+    word = at(0)
     for i in range(end - start):
         word |= at(data[at(start + i)]) << at(8 * i)
     return word
@@ -130,13 +137,22 @@ def _look_up(
         for k in range(count):
             r = at(first + k)
             hashes[k] = _hash(data, starts[r], ends[r], seed + (tags[r] << 16 if tagged else 0))
-        if size > 50_000:
-            # Touch what the probes will need. These loads are independent, so their cache misses overlap.
+            prefetch(slots, hashes[k] & mask)
+        if size > _CACHED:
+            # Ask for what the probes will need, a step at a time, so that the cache misses overlap.
             for k in range(count):
-                rows[at(first + k)] = min(max((slots[at(hashes[k] & mask)] & _ROW_BITS) - 1, 0), size - 1)
+                place = hashes[k] & mask
+                slot = slots[at(place)]
+                for step in range(1, 3):
+                    slot = slot if slot >> 32 == hashes[k] else slots[at((place + step) & mask)]
+                row = min((slot & _ROW_BITS) - 1, size) if slot >> 32 == hashes[k] and slot else 0
+                rows[at(first + k)] = row
+                prefetch(bounds, row)
+                prefetch(known_tags, row * tagged)
             for k in range(count):
-                r = at(first + k)
-                rows[r] = arena[at(bounds[at(rows[r])])] + (known_tags[at(rows[r])] if tagged else 0)
+                known = bounds[at(rows[at(first + k)])]
+                prefetch(arena, known)
+                prefetch(arena, known + ends[at(first + k)] - starts[at(first + k)])
         for k in range(count):
             r = at(first + k)
             start, length, place = starts[r], ends[r] - starts[r], hashes[k] & mask
@@ -152,8 +168,7 @@ def _look_up(
                 place = (place + 1) & mask
             if row < 0 and add:
                 row, size, known = size, size + 1, bounds[at(size)]
-                for i in range(length):
-                    arena[at(known + i)] = data[at(start + i)]
+                copy_bytes(arena, known, data, start, length)
                 bounds[at(size)], slots[at(place)] = known + length, hashes[k] << 32 | size
                 if tagged:
                     known_tags[at(row)] = tags[r]

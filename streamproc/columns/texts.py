@@ -9,6 +9,7 @@ import numpy.typing as npt
 import polars as pl
 
 from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
+from streamproc.columns.machine import copy_bytes
 
 Rows = npt.NDArray[np.integer[Any]] | Mask | slice
 
@@ -104,10 +105,8 @@ class Texts:
 
 @bare_kernel
 def _pack(data: Bytes, starts: Ints, lengths: Ints, terminator: int, out: Bytes) -> None:
-    to = at(0)
+    to = 0
     for row in range(len(starts)):
-        start, length = at(starts[row]), at(lengths[row])
-        for i in range(length):
-            out[to + at(i)] = data[start + at(i)]
-        out[to + length] = terminator
-        to += length + at(1)
+        copy_bytes(out, to, data, starts[row], lengths[row])
+        to += lengths[row] + 1
+        out[at(to - 1)] = terminator

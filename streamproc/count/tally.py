@@ -65,6 +65,6 @@ class Tally:
         """Everything added since the last call."""
         summed = Cells(self._index.keys, self._index.tags, self._counts[: len(self._index)])
         parts = [cells for cells in (summed, *self._singles) if len(cells.counts)]
-        self._index, self._counts = Index(), np.zeros(0, np.int64)
+        self._index, self._counts = Index(self._index), grown(np.zeros(0, np.int64), len(self._index))
         self._singles, self._single_count = [], 0
         return iter(parts)

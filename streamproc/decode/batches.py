@@ -19,7 +19,7 @@ from streamproc.decode.codecs import Unpacker
 HEADER = struct.Struct(">qiibIhiqqqhii")
 CHECKED_FROM = 21
 CODEC_BITS, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 5 << 19
 _SMALLEST_RECORD = 7
 
 Batch = tuple[int, int, int, int, int, memoryview]
@@ -91,7 +91,7 @@ def read_chunk(data: bytes, start: int, aborted: Iterable[tuple[int, int]] = ())
 
 
 def read_records(chunk: Chunk, start: int = 0, stop: int = 2**63 - 1) -> Iterator[Records | BadBatch]:
-    """The records with offsets from `start` up to `stop`, in pieces that fit the processor's cache."""
+    """The records with offsets from `start` up to `stop`, in pieces of a few megabytes."""
     start, unpacker = max(start, chunk.start), Unpacker()
     batches: list[Batch] = []
     bodies: list[bytes | memoryview] = []

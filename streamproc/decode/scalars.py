@@ -131,6 +131,8 @@ _FIRST_BYTES = _first_bytes()
 def _token(data: Bytes, position: int) -> tuple[int, int, int]:
     """Its kind, its value or size, and the position after it, or after a container's header."""
     first = data[at(position)]
+    if 0xA0 <= first < 0xC0:  # Most tokens are short texts, which need not wait for the table.
+        return TEXT, first & 31, position + 1 + (first & 31)
     kind, width, number = _FIRST_BYTES[first, 0], _FIRST_BYTES[first, 1], _FIRST_BYTES[first, 2]
     for i in range(width):
         number = number << 8 | data[at(position + 1 + i)]

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from streamproc.columns.index import grown
 from streamproc.columns.kernel import Ints, kernel
 from streamproc.estimate import prior
 from streamproc.estimate.bank import Bank
@@ -111,10 +112,7 @@ class Fleet:
         e = np.multiply(events, self._share, dtype=np.float64)
         if any(column.shape != (len(rows),) for column in (n, e, shards, campaigns) if column is not None):
             raise ValueError("rows, impressions, events, shard and campaign must be equally long")
-        if len(rows) and (needed := int(rows.max()) + 1) > len(self._ads):
-            grown = np.zeros(max(needed, len(self._ads) * 5 // 4), self._blank.dtype)
-            grown.view(np.uint8)[: self._ads.nbytes] = self._ads.view(np.uint8)
-            self._ads = grown
+        self._ads = grown(self._ads, int(rows.max(initial=-1)) + 1)
         problem, row = _check(self._ads, bucket, rows, n, e, shards, self._shards)
         if problem:
             raise ValueError(f"in bucket {bucket}, ad number {row} {PROBLEMS[problem]}")

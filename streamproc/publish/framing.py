@@ -7,6 +7,7 @@ import lz4.frame
 import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
+from streamproc.columns.machine import copy_bytes
 from streamproc.columns.texts import Texts
 
 _RECORD_OVERHEAD = 24
@@ -69,8 +70,7 @@ def _put_varint(out: Bytes, position: int, number: int) -> int:
 @inlined
 def _put_text(out: Bytes, position: int, data: Bytes, start: int, length: int) -> int:
     position = _put_varint(out, position, length)
-    for i in range(max(length, 0)):
-        out[at(position) + at(i)] = data[at(start) + at(i)]
+    copy_bytes(out, position, data, start, max(length, 0))
     return position + max(length, 0)
 
 

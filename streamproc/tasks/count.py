@@ -25,7 +25,7 @@ from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.messages import Counts, Part, Position, Total, chained, parts_by_shard
 from streamproc.tasks.plan import ALL_TIME, Plan
 
-MAX_PIECES = 64
+MAX_PIECES = 24
 """A chunk may unpack to a thousand times its size, and one call must stay short."""
 MAX_CELLS = 1 << 19
 MAX_LETTER_BYTES = 16 << 20

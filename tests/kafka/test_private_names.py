@@ -16,6 +16,7 @@ from aiokafka import errors
 from aiokafka.producer import message_accumulator
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
+from faust.assignor.partition_assignor import PartitionAssignor
 from faust.stores.rocksdb import Store
 from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
@@ -25,7 +26,7 @@ from mode import Service
 from mode.services import ServiceTask
 
 from streamproc.kafka.failures import InvalidRecordError
-from streamproc.kafka.private import app, driver, store
+from streamproc.kafka.private import app, assignor, driver, store
 from streamproc.kafka.private.batch import FramedBatch
 
 # Each of our classes, with what it replaces in its base.
@@ -36,6 +37,7 @@ OVERRIDES = {
     app._Tables: "on_start recovery changelog_queue",
     app._Boot: "enable_kafka_producer",
     app.ChunkApp: "BootStrategy",
+    assignor.EvenAssignor: "_global_table_standby_assignments",
     driver.Supervised: "add_future",
     driver._Listener: "on_partitions_revoked on_partitions_assigned",
     driver.ChunkTransport: "Consumer Fetcher",
@@ -69,6 +71,7 @@ USES = [
     (Recovery._build_highwaters, "highwaters"),
     (Recovery._seek_offsets, "seek_wait"),
     (Recovery.flush_buffers, "apply_changelog_batch"),
+    (PartitionAssignor._perform_assignment, "_global_table_standby_assignments"),
     (Store.on_rebalance, "revoke_partitions"),
     (Store._try_open_db_for_partition, "_db_for_partition"),
     (Store.persisted_offset, "offset_key"),
@@ -93,7 +96,7 @@ def test_what_we_override_is_still_in_the_base_and_is_called_alike(ours):
 
 
 def test_the_table_of_overrides_is_whole():
-    for module in (app, driver, store):
+    for module in (app, assignor, driver, store):
         for ours in vars(module).values():
             if inspect.isclass(ours) and ours.__module__ == module.__name__:
                 base = ours.__mro__[1]
@@ -160,6 +163,8 @@ def test_a_changelog_record_from_before_a_rebalance_never_reaches_recovery():
     asyncio.run(rebalance())
 
 
-def test_the_sizes_of_reads_are_where_the_reader_sets_them():
-    assert "limit=READER_LIMIT" in inspect.getsource(aiokafka.conn.AIOKafkaConnection.connect)
+def test_responses_are_read_where_we_step_in():
+    connection = aiokafka.conn.AIOKafkaConnection
+    assert "AIOKafkaProtocol(self._closed_fut, reader, loop=loop)" in inspect.getsource(connection.connect)
+    assert set(re.findall(r"reader\.(\w+)\(", inspect.getsource(connection))) == {"readexactly", "at_eof"}
     assert "self.max_size" in inspect.getsource(asyncio.selector_events._SelectorSocketTransport)

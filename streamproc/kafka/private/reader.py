@@ -7,26 +7,25 @@ is. So this sends the two requests that reading takes through aiokafka's connect
 import asyncio
 import random
 import time
-from asyncio import selector_events
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable
 from typing import Any, Literal, NamedTuple, Self
 
-from aiokafka import AIOKafkaClient, TopicPartition, conn, errors
+from aiokafka import AIOKafkaClient, TopicPartition, errors
 from aiokafka.client import ConnectionGroup
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from streamproc.decode.batches import Chunk, read_chunk
+from streamproc.kafka.private import responses
+
+responses.install()
 
 Partition = tuple[str, int]
 PATIENCE = 30
 _PARTITION_BYTES, _RESPONSE_BYTES = 2 << 20, 6 << 20
 _LONGEST_POLL_MS, _WORTHWHILE_BYTES = 500, 256 << 10
 _BACKOFF = 0.1
-# With the usual sizes, a response takes dozens of turns of the loop, each pausing and resuming the socket.
-conn.READER_LIMIT = _RESPONSE_BYTES
-selector_events._SelectorTransport.max_size = 2 << 20  # type: ignore[attr-defined]
 _EDGES = {"start": (-2, 0), "stable": (-1, 1), "end": (-1, 0)}
 
 
