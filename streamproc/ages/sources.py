@@ -54,7 +54,8 @@ def read_ads(path: Path, wanted: Wanted, settings: FileSettings, targeting: Path
         targeted_by = [targets.column(name, "--by") for name in wanted.by if not counts.find(name)]
 
     # An ad's hours or days are one ad: they share whatever makes it differ from the others.
-    summed = targeting is not None or counts.find(*names.TIME) is not None
+    time = counts.find(*names.TIME)
+    summed = targeting is not None or time is not None
     ad = counts.find("ad_id") if summed or wanted.per_ad else None
     if wanted.ad_column or targeting is not None:
         ad = counts.column(wanted.ad_column or "ad_id", "--ad-column")
@@ -73,6 +74,7 @@ def read_ads(path: Path, wanted: Wanted, settings: FileSettings, targeting: Path
         numbers={c: c in money and name != exposure for name, c in features.items()},
         age=age if own_age else None,
         lines=wanted.per_ad and ad is None,
+        time=time if targeting and time not in (*labels, *features.values()) else None,
     )
     notes = counts.notes
     if currency and (kinds := table[currency].drop_nulls().n_unique()) > 1:
@@ -138,13 +140,20 @@ def _read(
     numbers: dict[str, bool],
     age: str | None,
     lines: bool = False,
+    time: str | None = None,
 ) -> pl.DataFrame:
-    """`few` are the texts with few distinct values, and `numbers` says which may be negative."""
+    """`few` are the texts with few distinct values, and `numbers` says which may be negative.
+
+    `time` is read only because it tells the rows of an ad called Total from a total.
+    """
     parts, checked = [], set()
     kind = {name: pl.Categorical(pl.Categories.random()) for name in few}
     signed = [name for name in numbers if numbers[name]]
-    for part in table.parts(texts=texts, counts=[n for n in numbers if n not in signed], numbers=signed):
-        part = part.cast(kind)  # type: ignore[arg-type]
+    counts, times = [name for name in numbers if name not in signed], [time] if time else []
+    for part in table.parts(
+        texts=texts, counts=counts, numbers=signed, raw=times, coded=[age] if age else []
+    ):
+        part = part.drop(times).cast(kind)  # type: ignore[arg-type]
         for text in part[age].unique(maintain_order=True) if age else ():
             if age and text not in checked:
                 checked.add(text)

@@ -22,7 +22,7 @@ from streamproc.files.header import fold
 from streamproc.files.notes import counted
 from streamproc.files.numbers import NumberReader, decimal_shown
 from streamproc.files.text import unguard
-from streamproc.files.totals import Sieve
+from streamproc.files.totals import AmbiguousTotalError, Sieve
 from streamproc.settings.files import FileSettings
 
 __all__ = ["LINE", "Table"]
@@ -115,13 +115,15 @@ class Table:
         numbers: Sequence[str] = (),
         raw: Sequence[str] = (),
         nullable: Collection[str] = (),
+        coded: Collection[str] = (),
     ) -> Iterator[pl.DataFrame]:
         """The data rows in parts of bounded size: the named columns and `LINE`.
 
         `texts` come as String, null where blank. `numbers` come as Float64, 0 where blank. So do
         `counts`, which cannot be negative, and in which 1.503 is 1503 unless the file shows otherwise.
         Those that are `nullable` stay null where blank. `raw` columns keep the type that the file
-        gives them. A few rows with no text may come last.
+        gives them. `coded` texts, such as ages, hold no names, so Total there always marks a total.
+        A few rows that looked like totals may come last.
         """
         source = self.source
         names = list(dict.fromkeys((*texts, *raw, *counts, *numbers)))
@@ -135,7 +137,14 @@ class Table:
         first = next((i for i, column in enumerate(self.columns) if column), 0)
         wanted = sorted({i for name in names for i in places[name]} | ({first} if source.by_hand else set()))
         keys = list(dict.fromkeys(key[name] for name in (*texts, *raw)))
-        sieve = Sieve(str(first), keys, list(readers), {str(i): self.columns[i] for i in wanted})
+        sieve = Sieve(
+            str(first),
+            keys,
+            list(readers),
+            {str(i): self.columns[i] for i in wanted},
+            coded=[key[name] for name in (*coded, *raw)],
+            needed=[key[name] for name in raw],
+        )
         zeroed = {*counts, *numbers} - set(nullable)
         columns = {name: pl.col(key[name]).alias(name) for name in names}
         shown = [
@@ -152,7 +161,11 @@ class Table:
             )
             if len(part := sieve.hold(part) if source.by_hand else part):
                 yield self._named(part.select(shown), texts)
-        if (rest := sieve.release()) is not None and len(rest):
+        try:
+            rest = sieve.release()
+        except AmbiguousTotalError as error:
+            raise InputError(f"{self.where(error.line)}: {error}") from None
+        if rest is not None and len(rest):
             yield self._named(rest.select(shown), texts)
         notes = [*source.notes, *sieve.left_out.notes(source.unit)]
         for place, reader in readers.items():

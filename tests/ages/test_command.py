@@ -144,6 +144,17 @@ def test_it_loads_nothing_of_kafka_nor_a_compiler_nor_plots(tmp_path):
     assert not {"faust", "aiokafka", "numba", "matplotlib", "streamproc.kafka"} & set(loaded.split())
 
 
+def test_an_ad_called_total_is_kept_and_a_total_is_not(run):
+    targeting = "ad_id,age\n007,18-24\nTotal,25-34\n"
+    hourly = RATES.replace("\n7,", "\nTotal,").replace("lost,", "Total,") + "Total,,345,7,\n"
+    table = run(hourly, "--targeting", "targeting.csv", targeting=targeting)
+    assert filled(table, "impressions") == {"18-24": 300, "25-34": 45}
+    table = run("ad_id,impressions\nTotal,40\n007,300\n", "--targeting", "targeting.csv")
+    assert filled(table, "impressions") == {"18-24": 300, "25-34": 40}
+    table = run(ADS.replace("c,,", "Total,,") + "Total,,1750,28\n")
+    assert filled(table, "impressions") == {"18-24": 700, "25-34": 1000, "unknown": 50}
+
+
 def test_each_real_export_gives_its_known_totals_with_no_options(run, shared_data):
     exports = json.loads((shared_data / "exports" / "expected.json").read_text("utf-8"))
     by_age = {name: facts for name, facts in exports.items() if facts.get("age_column")}

@@ -140,6 +140,36 @@ def test_data_that_looks_like_a_total_is_kept(saved):
     assert table.read(texts=["ad", "day"], counts=["n"])[LINE].to_list() == [2]
 
 
+@pytest.mark.parametrize(
+    ("rows", "kept"),
+    [
+        ("a,10\nTotal,500\nb,20\nc,40", {"a": 10, "Total": 500, "b": 20, "c": 40}),
+        ("a,10\nb,20\nc,40\nSum (new),15", {"a": 10, "b": 20, "c": 40, "Sum (new)": 15}),
+        ("a,10\nTotal,5\nb,20\nTotal,35", {"a": 10, "Total": 5, "b": 20}),
+        ("Total,5", {"Total": 5}),
+        ("Total,30\na,10\nb,20", {"a": 10, "b": 20}),
+        ("a,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7", {"a": 1, "b": 2, "c": 4}),
+        ("Subtotal,3\na,1\nb,2\nSubtotal,9\nc,4\nd,5", {"a": 1, "b": 2, "c": 4, "d": 5}),
+        ("a,10\nb,20\nc,40\nTotal,900", {"a": 10, "b": 20, "c": 40}),
+    ],
+)
+@pytest.mark.parametrize("block", [1, 10_000])
+def test_the_numbers_tell_an_ad_called_total_from_a_total(saved, rows, kept, block):
+    with patch.object(formats, "BLOCK_BYTES", block):
+        assert pairs(saved(f"ad,n\n{rows}\n")) == list(kept.items())
+
+
+@pytest.mark.parametrize("rows", ["a,10\nb,20\nTotal,25", "a,10\nb,20\nTotal,25\nc,30\nd,5\nTotal,31\ne,1"])
+def test_a_row_that_may_be_an_ad_or_a_total_is_refused(saved, rows):
+    with pytest.raises(InputError, match="line 4: 'Total' may be a name"):
+        pairs(saved(f"ad,n\n{rows}\n"))
+
+
+def test_one_small_count_that_adds_up_by_chance_makes_no_total(saved):
+    table = saved("ad,n,sales\na,500,1\nb,700,0\nc,900,0\n,40,1\n")
+    assert table.read(texts=["ad"], counts=["n", "sales"])["n"].sum() == 2_140
+
+
 def test_a_file_that_was_cut_off_or_misnamed_is_refused(saved):
     whole = gzip.compress(b"ad,n\n" + b"a,1\n" * 100)
     assert len(pairs(saved(whole, "a.csv.gz"))) == 100

@@ -262,3 +262,12 @@ def test_a_log_that_goes_bad_midway_is_refused_unless_that_is_allowed():
     with pytest.raises(InputError, match=r"row 51: too many.*ad_id is missing.*--max-dead-share"):
         estimate_rates(**options)
     assert estimate_rates(**options, max_dead_share=1).select("impressions", "events").rows() == [(50, 1)]
+
+
+def test_an_ad_called_total_is_counted_in_a_report_and_in_a_log(saved):
+    report = saved("ad_id,impressions,events\na,100,1\nTotal,70,2\nb,300,3\nTotal,470,6\n")
+    rows = estimate_rates(report, as_of="2026-01-01")
+    assert rows.select("ad_id", "impressions").rows() == [("Total", 70), ("a", 100), ("b", 300)]
+    log = saved("ad_id,timestamp,click\nTotal,2026-01-01T10:00Z,\nTotal,2026-01-01T10:01Z,1\n", "log.csv")
+    rows = estimate_rates(impressions=log, events=log, events_filter="click=1")
+    assert rows.select("ad_id", "impressions", "events").rows() == [("Total", 2, 1)]
