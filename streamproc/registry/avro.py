@@ -1,7 +1,7 @@
 """Reads the wanted fields of Avro values that share a schema.
 
-fastavro parses the schema. Strings, whole numbers, enums and booleans are then taken a column at a time
-from where the walk found them, and for a field of any other type fastavro decodes the value.
+fastavro parses the schema. Fields are then taken a column at a time from where the walk found them. Only
+for a date, a decimal, or a field that is no single value does fastavro decode the whole.
 """
 
 import io
@@ -9,18 +9,20 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
-from uuid import UUID
 
 import fastavro
 import numpy as np
 
-from streamproc.columns.kernel import Ints
-from streamproc.columns.texts import Texts
+from streamproc.columns.kernel import Bytes, Ints
+from streamproc.columns.texts import Texts, as_bytes
 from streamproc.count.shards import grouped
 from streamproc.decode.selector import Rejects
 from streamproc.registry.avro_walk import MISSING, Leaf, Walk
 from streamproc.registry.client import Schema
 from streamproc.registry.groups import Read, in_order
+
+_DECODED = [("date", "int"), ("decimal", "bytes"), ("decimal", "fixed")]
+"""The logical types that change a value. On any other type, Avro has them ignored."""
 
 
 class AvroValues:
@@ -47,13 +49,13 @@ class AvroValues:
         bad, found = self._walk.find(values)
         rejects = dict.fromkeys(bad.tolist(), self._malformed)
         columns = {}
-        for path, (leaves, numbers, ends) in zip(self._paths, found, strict=True):
+        for path, places in zip(self._paths, found, strict=True):
             parts = []
-            for leaf, rows in grouped(leaves):
+            for leaf, rows in grouped(places[0]):
                 if leaf == MISSING:
                     part: list[Any] | None = [None] * len(rows)
                 else:
-                    part = _simple(self._walk.leaves[leaf].schema, values, numbers[rows], ends[rows])
+                    part = _simple(self._walk.leaves[leaf].schema, values.data, *places[1:].take(rows, 1))
                 if part is None:
                     part = [
                         self._decoded(self._walk.leaves[leaf], values, row, rejects) for row in rows.tolist()
@@ -75,11 +77,7 @@ class AvroValues:
             return None
         for key in ("value", *leaf.keys):
             value = value.get(key) if isinstance(value, dict) else None
-        if not isinstance(value, bytes):
-            return value
-        if leaf.schema.get("uuid") and len(value) == 16:
-            return str(UUID(bytes=value))
-        return value.decode(errors="surrogateescape")
+        return value
 
 
 def _bare(node: dict[str, Any]) -> dict[str, Any]:
@@ -89,20 +87,24 @@ def _bare(node: dict[str, Any]) -> dict[str, Any]:
     A timestamp is best left a number, whose size tells its unit.
     """
     node.pop("default", None)
-    if node.get("logicalType") not in ("date", "decimal"):
+    if (node.get("logicalType"), node.get("type")) not in _DECODED:
         node["uuid"] = node.pop("logicalType", None) == "uuid"
     return node
 
 
-def _simple(schema: dict[str, Any], values: Texts, numbers: Ints, ends: Ints) -> list[Any] | None:
-    """The fields, if their type is simple. Each starts with the varint in `numbers`, which ends at `ends`."""
+def _simple(schema: dict[str, Any], data: Bytes, starts: Ints, numbers: Ints, ends: Ints) -> list[Any] | None:
+    """The fields at `starts`, if their type is simple. Read as varints they are `numbers`, up to `ends`."""
     match schema["type"], schema.get("logicalType"):
         case "string" | "bytes", None:
-            texts = Texts(values.data, ends, ends + numbers)
-            with suppress(UnicodeError):
-                if len(strings := texts.to_list()) == len(texts):
-                    return strings
-            return [(texts[row] or b"").decode(errors="surrogateescape") for row in range(len(texts))]
+            return _strings(Texts(data, ends, ends + numbers))
+        case "fixed", None:
+            if schema["uuid"] and schema["size"] == 16:
+                return _uuids(_gathered(data, starts, 16))
+            return _strings(Texts(data, starts, starts + schema["size"]))
+        case "float" | "double", _:
+            size = 4 if schema["type"] == "float" else 8
+            reals: list[float] = _gathered(data, starts, size).view(f"<f{size}")[:, 0].tolist()
+            return reals
         case "int" | "long", None:
             whole: list[int] = numbers.tolist()
             return whole
@@ -112,3 +114,20 @@ def _simple(schema: dict[str, Any], values: Texts, numbers: Ints, ends: Ints) ->
             flags: list[bool] = np.not_equal(numbers, 0).tolist()
             return flags
     return None
+
+
+def _strings(texts: Texts) -> list[str]:
+    with suppress(UnicodeError):
+        if len(strings := texts.to_list()) == len(texts):
+            return strings
+    return [(texts[row] or b"").decode(errors="surrogateescape") for row in range(len(texts))]
+
+
+def _gathered(data: Bytes, starts: Ints, size: int) -> Bytes:
+    """A row of `size` bytes from each start."""
+    return data.take(starts[:, None] + np.arange(size))
+
+
+def _uuids(raw: Bytes) -> list[str]:
+    digits = as_bytes(raw.tobytes().hex().encode()).reshape(-1, 32)
+    return np.insert(digits, [8, 12, 16, 20, 32], list(b"---- "), axis=1).tobytes().decode().split()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamproc.columns.kernel import Bytes, Ints, at, kernel
+from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
 from streamproc.columns.texts import Texts
 from streamproc.decode.batches import varint
 from streamproc.decode.json_values import MAX_DEPTH
@@ -27,6 +27,7 @@ ITEM = 7  # Goes on if there is another item, or else to step a.
 CALL = 8  # A record's steps, from a to their RETURN.
 RETURN = 9
 MARK = 10  # The field for column a stands here, and is leaf b.
+KEY = 11  # Passes a map's key if it is key number a, or else goes to step b.
 
 MISSING = -1
 _SIZES = {"null": 0, "float": 4, "double": 8}
@@ -51,6 +52,7 @@ class Walk:
         self._named, self._columns = named, len(wanted)
         self._steps: list[list[int]] = []
         self._calls: list[tuple[list[int], dict[str, Any]]] = []
+        self._keys: list[bytes] = []
         self._add(schema, wanted, ())
         self._step(RETURN)
         entries: dict[str, int] = {}
@@ -61,13 +63,19 @@ class Walk:
                 self._add_fields(record, {}, ())
                 self._step(RETURN)
             call[1] = entries[record["name"]]
-        self._table = np.array(self._steps, np.int64)
+        self._table, self._key_texts = np.array(self._steps, np.int64), Texts.of_bytes(self._keys)
 
     def find(self, values: Texts) -> tuple[Ints, Ints]:
-        """The malformed rows; and by column, the rows' leaves, first varints, and where those end."""
-        found = np.full((self._columns, 3, len(values)), MISSING)
-        good = np.zeros(len(values), np.int64)
-        _walk(values.data, values.starts, values.ends, self._table, found, good)
+        """The malformed rows; and by column the leaves, their starts, first varints, and varints' ends."""
+        found = np.full((self._columns, 4, len(values)), MISSING)
+        good, keys = np.zeros(len(values), np.int64), self._key_texts
+        _walk(
+            *(values.data, values.starts, values.ends),
+            *(keys.data, keys.starts, keys.ends),
+            self._table,
+            found,
+            good,
+        )
         bad = np.flatnonzero(good == 0)
         found[:, 0, bad] = MISSING
         return bad, found
@@ -84,9 +92,9 @@ class Walk:
             schema = self._named.get(schema, {"type": schema})
         kind = schema["type"]
         for column, names in wanted.items():
-            if kind == "map" or not (names or kind == "null"):
+            if not names and kind != "null":
                 self._step(MARK, column, len(self.leaves))
-                self.leaves.append(Leaf(schema, (*keys, *names)))
+                self.leaves.append(Leaf(schema, keys))
         if kind in ("record", "error"):
             if any(wanted.values()):
                 self._add_fields(schema, wanted, keys)
@@ -96,6 +104,7 @@ class Walk:
             self._step(ARRAY)
             start, item = len(self._steps), self._step(ITEM)
             if kind == "map":
+                self._add_entries(schema["values"], wanted, keys, start)
                 self._step(STRING)
             self._add(schema["values" if kind == "map" else "items"], {}, ())
             self._step(JUMP, start)
@@ -119,6 +128,18 @@ class Walk:
         for jump in exits:
             jump[1] = len(self._steps)
 
+    def _add_entries(self, schema: Any, wanted: Wanted, keys: tuple[str, ...], next_item: int) -> None:
+        """A way of its own for each wanted key of a map. Of a repeated key, the last entry holds."""
+        for key in dict.fromkeys(path[0] for path in wanted.values() if path):
+            below = {column: path[1:] for column, path in wanted.items() if path[:1] == [key]}
+            test = self._step(KEY, len(self._keys))
+            self._keys.append(key.encode(errors="surrogateescape"))
+            for column in below:
+                self._step(MARK, column, MISSING)
+            self._add(schema, below, (*keys, key))
+            self._step(JUMP, next_item)
+            test[2] = len(self._steps)
+
     def _add_fields(self, record: dict[str, Any], wanted: Wanted, keys: tuple[str, ...]) -> None:
         """A renamed field still answers to its aliases, unless another has taken the name."""
         fields = record["fields"]
@@ -132,8 +153,30 @@ class Walk:
             self._add(field["type"], below, (*keys, name))
 
 
+@inlined
+def _after_key(data: Bytes, position: int, end: int, keys: Bytes, first: int, last: int) -> int:
+    """Where the string at `position` ends if it is `keys[first:last]`, and otherwise -1."""
+    length, position = varint(data, position, end)
+    if length != last - first or length > end - position:
+        return -1
+    for i in range(length):
+        if data[at(position + i)] != keys[at(first + i)]:
+            return -1
+    return position + length
+
+
 @kernel
-def _walk(data: Bytes, starts: Ints, ends: Ints, steps: Ints, found: Ints, good: Ints) -> None:
+def _walk(
+    data: Bytes,
+    starts: Ints,
+    ends: Ints,
+    keys: Bytes,
+    key_starts: Ints,
+    key_ends: Ints,
+    steps: Ints,
+    found: Ints,
+    good: Ints,
+) -> None:
     # For each open record the step to return to, and for each open array the items left in its block.
     stack = np.empty(MAX_DEPTH, np.int64)
     for row in range(len(starts)):
@@ -152,8 +195,8 @@ def _walk(data: Bytes, starts: Ints, ends: Ints, steps: Ints, found: Ints, good:
                     break
                 position += number
             elif operation == MARK:
-                found[at(a), 0, at(row)] = b
-                found[at(a), 1, at(row)], found[at(a), 2, at(row)] = varint(data, position, end)
+                found[at(a), 0, at(row)], found[at(a), 1, at(row)] = b, position
+                found[at(a), 2, at(row)], found[at(a), 3, at(row)] = varint(data, position, end)
             elif operation == SKIP:
                 if not 0 <= a <= end - position:
                     break
@@ -178,6 +221,12 @@ def _walk(data: Bytes, starts: Ints, ends: Ints, steps: Ints, found: Ints, good:
                 stack[depth - 1] = left - 1
                 if left == 0:
                     depth, step = depth - 1, a
+            elif operation == KEY:
+                after = _after_key(data, position, end, keys, key_starts[at(a)], key_ends[at(a)])
+                if after < 0:
+                    step = b
+                else:
+                    position = after
             elif operation == RETURN:
                 if depth == 0:
                     good[row] = position == end
