@@ -4,6 +4,7 @@ A fetch runs in a thread of its own and outlives the caller's wait. So no stalle
 holds the worker up, and a registry that is merely slow still gets its answer in.
 """
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -26,6 +27,9 @@ REST_SECONDS = 1
 LAG_SECONDS, LAG_PERIOD = 3, 60
 """A replica may lag, so "no such schema" is doubted for a while; but rarely, or garbage would stall us."""
 _NO_SUCH_SCHEMA = 40403
+_LARGEST_ID = 2**31 - 1
+"""Ids are Java's `int`. For a larger one the registry gives a bare 404, which we would wait on for ever."""
+_CONTEXT = re.compile(r":\.[^:]*:")
 
 
 class Schema(NamedTuple):
@@ -64,6 +68,8 @@ class Registry:
         """None if the registry says that there is none. Raises TryLater if it has not said."""
         if number in self._schemas:
             return self._schemas[number]
+        if number > _LARGEST_ID:
+            return None
         if number not in self._fetches:
             if self._clock() < self._failed_at + REST_SECONDS:
                 raise TryLater(self._failure)
@@ -107,18 +113,21 @@ class Registry:
         imports: dict[str, str] = {}
         started: set[str] = set()
 
-        def gather(references: list[_Reference] | None) -> None:
+        def gather(references: list[_Reference] | None, context: str) -> None:
+            """A subject that names no context is in that of the schema that refers to it."""
             for reference in references or ():
                 if reference.name not in started:
                     started.add(reference.name)
+                    own = _CONTEXT.match(reference.subject)
+                    subject = reference.subject if own else context + reference.subject
                     # Records outlive the soft deletion of their schema.
-                    place = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+                    place = f"/subjects/{quote(subject, safe='')}/versions/{reference.version}"
                     found = self._get(f"{place}?deleted=true&{form}".rstrip("&"))
-                    gather(found.references)
+                    gather(found.references, own[0] if own else context)
                     imports[reference.name] = found.schema or ""
 
         if kind != "JSON":
-            gather(answer.references)
+            gather(answer.references, "")
         return Schema(kind, answer.schema or "", imports)
 
     def _get(self, path: str, may_lack: bool = False) -> _Answer:

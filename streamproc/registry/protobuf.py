@@ -25,11 +25,14 @@ _ITEM_TAG = 0x0A  # Field 1, with a length.
 _LENGTH_BYTES = 4
 _BLOCK = 256  # Holding many more messages at once wakes the garbage collector, at several times the cost.
 _ROOT = "streamproc/schema.proto"
-# The registry has these built in, and so does not list them as references. We read nothing of either.
+# The registry has these built in, and so does not list them as references. We read nothing of them.
 _CONFLUENT = {
     "confluent/meta.proto": FileDescriptorProto(),
     "confluent/type/decimal.proto": FileDescriptorProto(
         package="confluent.type", message_type=[DescriptorProto(name="Decimal")]
+    ),
+    "confluent/type/variant.proto": FileDescriptorProto(
+        package="confluent.type", message_type=[DescriptorProto(name="Variant")]
     ),
 }
 _CONFLUENT["confluent/types/decimal.proto"] = _CONFLUENT["confluent/type/decimal.proto"]

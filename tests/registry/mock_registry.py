@@ -64,7 +64,8 @@ class MockRegistry:
             return 401, {"error_code": 401, "message": "Unauthorized"}
         if match := re.fullmatch(r"/subjects/([^/]+)/versions/(\d+)", path):
             number = self.subjects[unquote(match[1])][int(match[2]) - 1]
-        elif match := re.fullmatch(r"/schemas/ids/(\d+)", path):
+        elif (match := re.fullmatch(r"/schemas/ids/(\d+)", path)) and int(match[1]) < 2**31:
+            # The real one takes the id as a Java Integer, and with a larger one the path is not found.
             number = int(match[1])
         else:
             return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}

@@ -57,6 +57,18 @@ def test_references_are_followed_also_from_a_union_at_the_top(registry, read):
     assert read(values, "ad.id", "ad.price", "x") == [("a", 0.5, 1), ("b", 2.0, None)]
 
 
+def test_a_reference_is_looked_up_in_the_context_of_the_schema_that_makes_it(registry, read):
+    def register(subject, schema, **references):
+        listed = [{"name": name, "subject": place, "version": 1} for name, place in references.items()]
+        return registry.register(subject, {"schema": json.dumps(schema), "references": listed})["id"]
+
+    register("ad", record("Ad", campaign="string", id="string"))
+    register(":.shared:ad", record("Ad", id="string", campaign="string"))
+    register(":.shared:slot", record("Slot", ad="Ad"), Ad="ad")
+    number = register("views", record(slot="Slot"), Slot=":.shared:slot")
+    assert read([number.to_bytes(5) + b"\2a\2c"], "slot.ad.id") == [("a",)]
+
+
 @pytest.mark.parametrize(
     ("kind", "logical", "value"),
     [
@@ -90,6 +102,34 @@ def test_enums_booleans_uuids_decimals_and_maps_serve_as_fields(registry, observ
     values = [registry.avro(schema)(good | change) for change in changes]
     filters = ("type=CLICK", "bot=false", "labels.site=s")
     assert observe(values, filter=filters, count_field="n") == ([(str(ad), SECONDS, 3)], {})
+
+
+def test_entries_of_maps_floats_and_uuids_are_read_without_decoding_whole_values(registry, read, monkeypatch):
+    entry = record("Entry", id={"type": "fixed", "name": "Id", "size": 16, "logicalType": "uuid"}, x="float")
+    write = registry.avro(
+        record(labels={"type": "map", "values": ["null", "string", entry]}, timestamp="double")
+    )
+    ad = UUID("0123abcd-4567-89ef-fedc-ba9876543210")
+    labels = [
+        {"a": "short", "ad_id": "é", "ad_idx": "long", "ad_ie": "near"},
+        {"é": {"id": ad.bytes, "x": 0.5}, "ad_id": None},
+        {"": "empty", "é": "flat"},
+        {},
+    ]
+    values = [write({"labels": some, "timestamp": 1.5}) for some in labels]
+    monkeypatch.delattr(fastavro, "schemaless_reader")
+    assert read(values, "labels.ad_id", "labels.é.id", "labels.é.x", "timestamp") == [
+        ("é", None, None, 1.5),
+        (None, str(ad), 0.5, 1.5),
+        *[(None, None, None, 1.5)] * 2,
+    ]
+
+
+def test_of_a_key_that_a_map_repeats_the_last_entry_holds(registry, read):
+    header = registry.avro(record(labels={"type": "map", "values": ["null", "string"]}))({"labels": {}})[:5]
+    x, y, null = b"\2k\2\2x", b"\2k\2\2y", b"\2k\0"
+    values = [header + b"\4" + entries + b"\0" for entries in (x + y, x + null, null + x)]
+    assert read(values, "labels.k") == [("y",), (None,), ("x",)]
 
 
 def test_a_cut_value_cannot_borrow_from_its_neighbour(registry, read):

@@ -108,14 +108,19 @@ def test_a_schema_that_a_replica_has_yet_to_see_makes_no_dead_letter(registry):
 
 
 def test_garbage_that_looks_framed_is_rejected_and_does_not_stall(stocked):
-    worker, garbage = Worker(stocked.url), [b"\0\xff\xff\xff%c" % n for n in range(20)]
+    worker, garbage = Worker(stocked.url), [b"\0\x7f\xff\xff%c" % n for n in range(20)]
     with pytest.raises(TryLater):
         worker.read(*garbage, JSON_VALUE)
-    reasons = [f"the Schema Registry has no schema {0xFFFFFF00 + n}" for n in range(20)]
+    reasons = [f"the Schema Registry has no schema {0x7FFFFF00 + n}" for n in range(20)]
     assert worker.read(*garbage, JSON_VALUE, after=4) == [*reasons, "a"]
     stocked.gets.clear()
     assert worker.read(*garbage) == reasons
     assert not stocked.gets
+
+
+def test_an_id_that_no_registry_can_have_is_rejected_without_asking(registry):
+    assert Worker(registry.url).read(b"\0\x80\0\0\0") == [f"the Schema Registry has no schema {2**31}"]
+    assert not registry.gets
 
 
 @pytest.mark.parametrize(

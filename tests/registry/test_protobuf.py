@@ -117,9 +117,10 @@ def bodies(values):
 def test_a_descriptor_as_java_builds_it_is_read():
     """Its types are named relatively and have no kind, and Confluent's own imports are not references."""
     file = FileDescriptorProto(name="default", package="p", syntax="proto3")
-    file.dependency.extend(["confluent/meta.proto", "confluent/type/decimal.proto"])
+    file.dependency.extend(f"confluent/{name}.proto" for name in ("meta", "type/decimal", "type/variant"))
     outer = file.message_type.add(name="E")
     outer.field.add(name="price", number=1, type_name="confluent.type.Decimal")
+    outer.field.add(name="extra", number=2, type_name="confluent.type.Variant")
     outer.field.add(name="ad", number=3, type_name="Ad")
     outer.nested_type.add(name="Ad").field.add(name="id", number=1, type="TYPE_STRING")
     value = FLAT(next={"ad_id": "a"}).SerializeToString()
