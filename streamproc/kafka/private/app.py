@@ -8,6 +8,7 @@ from faust.tables.manager import TableManager
 from faust.tables.recovery import Recovery
 from mode.utils.queues import FlowControlEvent, ThrowableQueue
 
+from streamproc.kafka.private.assignor import EvenAssignor
 from streamproc.kafka.private.driver import ChunkTransport, Host, Supervised
 
 
@@ -75,7 +76,13 @@ class ChunkApp(faust.App):
     BootStrategy = _Boot
 
     def __init__(self, name: str, host: Host, **options: Any) -> None:
-        super().__init__(name, loop=asyncio.get_running_loop(), TableManager=_Tables, **options)
+        super().__init__(
+            name,
+            loop=asyncio.get_running_loop(),
+            TableManager=_Tables,
+            PartitionAssignor=EvenAssignor,
+            **options,
+        )
         transport = ChunkTransport(self.conf.broker_consumer, self)
         transport.host = host
         self.transport = transport
