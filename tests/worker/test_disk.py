@@ -7,10 +7,13 @@ import sys
 import pytest
 
 from streamproc.errors import StateError
+from streamproc.kafka.private import store
 from streamproc.kafka.private.store import Partition
 from streamproc.tasks.pages import DamagedStateError, Pages
 from streamproc.worker.disk import MOST_WIPES, DamagedShardsError, Wipes, own_folder
 from tests.integration.faults import corrupt
+
+OLD, NEW = "0a" * 16, "1b" * 16
 
 
 def fail_to_open(wipes, *shards):
@@ -39,10 +42,31 @@ def test_damage_that_shows_later_than_at_opening_wipes_every_shard():
 
 
 def test_workers_that_share_a_disk_get_folders_of_their_own_and_reuse_free_ones(tmp_path):
-    with own_folder(tmp_path) as first, own_folder(tmp_path) as second:
+    with own_folder(tmp_path / OLD) as first, own_folder(tmp_path / OLD) as second:
         assert first != second
-    with own_folder(tmp_path) as third:
+    with own_folder(tmp_path / OLD) as third:
         assert third == first
+
+
+def test_an_earlier_instance_leaves_the_disk_once_no_worker_holds_it(tmp_path):
+    with own_folder(tmp_path / OLD) as busy:
+        with own_folder(tmp_path / OLD) as idle:
+            for folder in (busy, idle):
+                Partition(folder / "state-0.db").close()
+        with own_folder(tmp_path / NEW):
+            assert (busy / "state-0.db" / "CURRENT").exists()
+            assert not idle.exists()
+    with own_folder(tmp_path / NEW):
+        assert not (tmp_path / OLD).exists()
+
+
+def test_what_no_worker_made_stays_on_the_disk(tmp_path):
+    files = [tmp_path / name for name in ("notes/0/lock", f"{OLD}/0/notes", f"{OLD}/notes/lock", "c" * 32)]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+    with own_folder(tmp_path / NEW):
+        assert all(file.exists() for file in files)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -89,6 +113,31 @@ def test_a_table_can_be_opened_again_while_an_error_from_reading_it_is_still_hel
     table = Partition(tmp_path)
     assert table.get(b"page") == b"text", held
     table.close()
+
+
+def test_a_page_that_cannot_be_read_is_not_taken_for_the_end_of_the_table(tmp_path):
+    table = Partition(tmp_path)
+    table.write([(b"a", b"text"), (b"b", bytes(20_000)), (b"c", b"text")], 7)
+    table.close()
+    [file] = tmp_path.glob("*.blob")
+    file.write_bytes(file.read_bytes().replace(bytes(10_000), b"x" * 10_000, 1))
+    table = Partition(tmp_path)
+    with pytest.raises(DamagedStateError, match="CRC mismatch") as held:
+        list(table.items())
+    table.close()
+    table = Partition(tmp_path)
+    assert table.get(b"c") == b"text", held
+    table.close()
+
+
+def test_the_log_that_rocksdb_keeps_of_itself_does_not_grow_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_LOG_BYTES", 40_000)
+    table = Partition(tmp_path)
+    for offset in range(100):
+        table.write([(b"page", b"text")], offset)
+        table.db.flush()
+    table.close()
+    assert sum(file.stat().st_size for file in tmp_path.glob("LOG*")) < 130_000
 
 
 def test_a_table_whose_folder_is_removed_under_it_counts_as_damaged(tmp_path):

@@ -20,6 +20,7 @@ from streamproc.errors import StateError
 from streamproc.tasks.pages import Changes, DamagedStateError
 
 _SPARE_BYTES = 16 << 20
+_LOG_BYTES = 1 << 20
 
 
 class Partition:
@@ -40,8 +41,19 @@ class Partition:
             return self.db.get(key)
 
     def items(self) -> Iterator[tuple[bytes, bytes]]:
+        """rocksdict's own `items` takes an error for the end of the table."""
         with self._errors():
-            yield from (item for item in self.db.items() if item[0] != rocksdb.Store.offset_key)  # type: ignore[misc]
+            cursor = self.db.iter()
+            try:
+                cursor.seek_to_first()
+                while cursor.valid():
+                    if (key := cursor.key()) != rocksdb.Store.offset_key:
+                        yield key, cursor.value()
+                    cursor.next()
+                cursor.status()
+            finally:
+                # A traceback would hold the cursor, which keeps the table locked after `close`.
+                del cursor
 
     def check_room(self, changes: Changes) -> None:
         needed = sum(len(value or b"") for _, value in changes) + _SPARE_BYTES
@@ -71,7 +83,10 @@ class Partition:
         options.create_if_missing(True)
         options.set_write_buffer_size(8 << 20)
         options.set_max_open_files(64)
+        # Left alone, RocksDB's own log grows for as long as the table is open, and its manifest to 1 GiB.
+        options.set_max_log_file_size(_LOG_BYTES)
         options.set_keep_log_file_num(2)
+        options.set_max_manifest_file_size(4 * _LOG_BYTES)
         # Pages come compressed. As blobs, compaction does not copy them again and again.
         options.set_compression_type(rocksdict.DBCompressionType.none())
         options.set_enable_blob_files(True)
