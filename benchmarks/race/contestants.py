@@ -11,12 +11,11 @@ import tempfile
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from confluent_kafka import KafkaException
 
 import streamproc
 from benchmarks.race import check, framed, oracles
@@ -158,9 +157,7 @@ def race(
             commands = [[*arguments, "--schema-registry", url] for arguments in commands]
 
         def drained() -> bool:
-            with suppress(KafkaException):  # The worker has only just made the topic.
-                return case.command == "run" and cluster.records(output) >= rows
-            return False
+            return case.command == "run" and cluster.records(output) >= rows
 
         cost = measure(commands, work, limit, drained)
         published = check.read_output(cluster.broker, output)

@@ -2,8 +2,10 @@
 
 import time
 
-from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.offsets import offsets
 
 PARTITIONS = 4
 
@@ -35,6 +37,4 @@ class Cluster:
         """The sum of the committed end offsets, which transaction markers add to."""
         if not self.names().issuperset(names):
             return 0
-        asked = {TopicPartition(name, p): OffsetSpec.latest() for name in names for p in range(PARTITIONS)}
-        ends = self._admin.list_offsets(asked, isolation_level=IsolationLevel.READ_COMMITTED)
-        return sum(end.result().offset for end in ends.values())
+        return sum(sum(offsets(self._admin, name, PARTITIONS, committed=True).values()) for name in names)

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.integration.faults import feeding
 from tests.integration.harness import App
 
 
@@ -12,3 +13,9 @@ def app(kafka_broker, tmp_path):
     if topics := list(app.topics()):
         for deletion in app.admin.delete_topics(topics).values():
             deletion.exception()
+
+
+@pytest.fixture
+def feed(app):
+    with feeding(app.create_inputs()) as feed:
+        yield feed

@@ -7,10 +7,10 @@ import threading
 import time
 from contextlib import contextmanager
 
-from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, OffsetSpec
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.integration.harness import until, value
+from tests.offsets import offsets
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, iso
 
 # No partition ever counts as silent, and each is in order of time. So no record is late, however slow
@@ -89,18 +89,16 @@ class Feed:
         assert "Traceback" not in "".join(worker.log.read_text() for worker in self.app.workers)
 
 
-def ends(app, topic, isolation=IsolationLevel.READ_UNCOMMITTED, edge=OffsetSpec.latest):
+def ends(app, topic, committed=False):
     """As `App.offsets`, in one request, which takes a millisecond."""
     if topic not in app.widths:
         app.widths[topic] = app.topics()[topic]
-    asked = {TopicPartition(topic, number): edge() for number in range(app.widths[topic])}
-    answers = app.admin.list_offsets(asked, isolation_level=isolation, request_timeout=5)
-    return {key.partition: answer.result().offset for key, answer in answers.items()}
+    return offsets(app.admin, topic, app.widths[topic], committed=committed)
 
 
 def open_transactions(app, topic):
     """Each partition that has one, with the offset at which it begins."""
-    written, stable = ends(app, topic), ends(app, topic, IsolationLevel.READ_COMMITTED)
+    written, stable = ends(app, topic), ends(app, topic, committed=True)
     return {(number, offset) for number, offset in stable.items() if offset < written[number]}
 
 
@@ -108,18 +106,15 @@ def freeze_in_commit(app, worker, topic, seconds=120):
     """Leaves the worker frozen with a transaction open on `topic`. False if none was caught in time."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline and worker.running:
-        try:
-            before = ends(app, topic)
-            while ends(app, topic) == before and time.monotonic() < deadline:
-                pass
-            worker.process.send_signal(signal.SIGSTOP)
-            # Another worker's transaction, or one whose commit was on its way, ends by itself.
-            if caught := open_transactions(app, topic):
-                time.sleep(0.5)
-                if caught & open_transactions(app, topic):
-                    return True
-        except KafkaException:
+        before = ends(app, topic)
+        while ends(app, topic) == before and time.monotonic() < deadline:
             pass
+        worker.process.send_signal(signal.SIGSTOP)
+        # Another worker's transaction, or one whose commit was on its way, ends by itself.
+        if caught := open_transactions(app, topic):
+            time.sleep(0.5)
+            if caught & open_transactions(app, topic):
+                return True
         worker.process.send_signal(signal.SIGCONT)
     return False
 

@@ -21,6 +21,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from streamproc.kafka.admin import Admin
 from streamproc.local.tether import Tethered
+from tests.offsets import offsets
 from tests.oracle_rows import java_partition
 
 # The closing rule's waits, shortened so that a test takes seconds.
@@ -76,10 +77,7 @@ class App:
         return {name: len(topic.partitions) for name, topic in listed.items() if name.startswith(self.id)}
 
     def offsets(self, topic, edge=OffsetSpec.latest):
-        asked = {TopicPartition(topic, number): edge() for number in range(self.topics()[topic])}
-        return {
-            key.partition: answer.result().offset for key, answer in self.admin.list_offsets(asked).items()
-        }
+        return offsets(self.admin, topic, self.topics()[topic], edge)
 
     def trim(self, topic, before):
         """Removes each partition's records before an offset, as retention does."""

@@ -7,7 +7,6 @@ import time
 import urllib.error
 import urllib.request
 
-import pytest
 from confluent_kafka import TopicPartition
 
 from streamproc.local.broker import free_ports
@@ -26,12 +25,6 @@ from tests.integration.faults import (
     wait_for_log,
 )
 from tests.integration.harness import until
-
-
-@pytest.fixture
-def feed(app):
-    with feeding(app.create_inputs()) as feed:
-        yield feed
 
 
 def test_kills_inside_commits_lose_no_row_and_double_none(app, feed):

@@ -23,12 +23,6 @@ from tests.integration.harness import until
 from tests.oracle_rows import assert_right
 
 
-@pytest.fixture
-def feed(app):
-    with feeding(app.create_inputs()) as feed:
-        yield feed
-
-
 def run_for_a_while(app, feed):
     worker = app.start(waits=PATIENT)
     feed.wait_for_output()

@@ -6,11 +6,9 @@ import json
 import random
 import subprocess
 import sys
-from contextlib import suppress
 from datetime import datetime
 
 import polars as pl
-from confluent_kafka import KafkaException
 
 from tests.integration.harness import until, value
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, iso, traffic
@@ -77,8 +75,7 @@ def test_a_replay_killed_in_mid_run_resumes_and_leaves_later_records_alone(app):
 
     def has_counted():
         counts = [topic for topic in app.topics() if topic.endswith("-counts")]
-        with suppress(KafkaException):  # A new topic has no leaders at first.
-            return counts and any(app.offsets(counts[0]).values())
+        return counts and any(app.offsets(counts[0]).values())
 
     until(has_counted, what=app.logs, pause=0.01)
     worker.kill()
