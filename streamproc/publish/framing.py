@@ -22,14 +22,14 @@ class Framed(NamedTuple):
     body: bytes
 
 
-def frame(keys: Texts | None, values: Texts, limit: int) -> Iterator[Framed]:
-    """Batches of at most `limit` bytes before compression, or of one larger record."""
+def frame(keys: Texts | None, values: Texts, limit: int, stretch: int = 1) -> Iterator[Framed]:
+    """Batches of at most `limit` bytes, which unpack to at most `stretch` times that; or of one record."""
     if keys is None:
         keys = Texts(values.data, values.starts, values.starts - 1)
     sizes = np.cumsum(keys.lengths.clip(0) + values.lengths.clip(0) + _RECORD_OVERHEAD)
     first = used = 0
     while first < len(values):
-        stop = max(int(np.searchsorted(sizes, used + limit, "right")), first + 1)
+        stop = max(int(np.searchsorted(sizes, used + limit * stretch, "right")), first + 1)
         some_keys, some_values = keys.take(slice(first, stop)), values.take(slice(first, stop))
         out = np.empty(sizes[stop - 1] - used, np.uint8)
         size = _write_records(
@@ -38,9 +38,11 @@ def frame(keys: Texts | None, values: Texts, limit: int) -> Iterator[Framed]:
             out,
         )
         # The Java client reads only independent blocks, with no size in the header.
-        yield Framed(
-            stop - first, lz4.frame.compress(out[:size], _FASTER, block_linked=False, store_size=False)
-        )
+        body = lz4.frame.compress(out[:size], _FASTER, block_linked=False, store_size=False)
+        if len(body) > limit and stretch > 1:
+            stretch //= 2
+            continue
+        yield Framed(stop - first, body)
         first, used = stop, int(sizes[stop - 1])
 
 

@@ -12,11 +12,16 @@ from streamproc.estimate.fleet import Estimates
 from streamproc.publish.framing import Framed, frame
 from streamproc.publish.rows import Rows, spell_time
 
+_STRETCH = 6
+"""A partition takes one batch a round trip, and each costs as much as 500 rows, so they should be few."""
+
 
 class Destination(NamedTuple):
     topic: str
     partitions: int
     batch_bytes: int
+    stays_packed: bool = False
+    """The broker keeps our compression, so its limit is on the compressed size."""
 
 
 Batches = list[tuple[str, int, Framed]]
@@ -58,6 +63,7 @@ def fallback(estimates: Estimates, bucket_start: int, latest: Destination) -> Ba
 
 
 def _batches(to: Destination, keys: Texts, values: Texts) -> Iterator[tuple[str, int, Framed]]:
+    stretch = _STRETCH if to.stays_packed else 1
     for partition, rows in grouped(partitions_of(keys, to.partitions)):
-        for framed in frame(keys.take(rows), values.take(rows), to.batch_bytes):
+        for framed in frame(keys.take(rows), values.take(rows), to.batch_bytes, stretch):
             yield to.topic, partition, framed
