@@ -184,6 +184,10 @@ class Membership:
             if not self._opening and still > STANDSTILL_SECONDS:
                 step = "restoring state" if self.assignment else "joining the group"
                 raise TimeoutError(f"no progress in {step} for {STANDSTILL_SECONDS} seconds")
+            if self.assignment:
+                # Raises for an input that has gone, even if that leaves this worker nothing to report.
+                for topic in inputs(self.context.job.settings):
+                    self.consumer.topic_partitions(topic)
             if self.consumer.group.subscription():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self.consumer.poll_group(), 5)

@@ -77,6 +77,7 @@ USES = [
     (Store.persisted_offset, "offset_key"),
     (aiokafka.AIOKafkaConsumer.stop, "_client"),
     (aiokafka.AIOKafkaProducer.stop, "_sender.sender_task"),
+    (aiokafka.AIOKafkaClient._metadata_update, "MetadataRequest"),
     (aiokafka.AIOKafkaClient._get_conn, "create_conn"),
     (message_accumulator.MessageBatch, "_builder._build"),
     (message_accumulator.MessageBatch, "_builder._set_producer_state"),

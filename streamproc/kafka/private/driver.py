@@ -9,9 +9,11 @@ offsets: tasks do, in their transactions.
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Protocol
 
 import aiokafka
+from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport import consumer
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
@@ -23,6 +25,8 @@ from streamproc.kafka.private.reader import OutOfRange, Reader
 
 Entry = tuple[int, bytes | None, Any]
 """Offset, key and value."""
+# aiokafka's clients let a broker create any topic that they ask about, such as an input that was deleted.
+aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class Host(Protocol):
@@ -136,7 +140,10 @@ class ChunkConsumer(consumer.Consumer):
         return {TP(*partition) for partition in self.group.assignment()}
 
     def topic_partitions(self, topic: str) -> int:
-        return len(self.group.partitions_for_topic(topic) or ())
+        """Raises if the topic is gone or hidden. The group would go on without it, and say nothing."""
+        if not (partitions := self.group.partitions_for_topic(topic)):
+            raise aiokafka.errors.UnknownTopicOrPartitionError(topic)
+        return len(partitions)
 
     async def earliest_offsets(self, *partitions: TP) -> dict[TP, int]:
         return {TP(*p): offset for p, offset in (await self.host.reader.offsets(partitions, "start")).items()}
