@@ -1,6 +1,8 @@
 """Lists, describes, creates and trims topics."""
 
 import asyncio
+import logging
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -10,6 +12,9 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from streamproc.errors import BrokerError
 from streamproc.kafka.topics import Topic
+
+log = logging.getLogger(__name__)
+_REFUSED_SETTING = (errors.PolicyViolationError.errno, errors.InvalidConfigurationError.errno)
 
 
 class Admin:
@@ -43,21 +48,39 @@ class Admin:
     ) -> dict[str, int]:
         """Returns `widths` as told by a broker that has heard of them, which the next one may not have."""
         replicas = replicas or min(3, len((await self._client.describe_cluster())["brokers"]))
-        response = await self._client.create_topics(
-            [NewTopic(t.name, t.partitions, replicas, topic_configs=t.config(replicas)) for t in topics],
-            validate_only=validate_only,
-        )
-        for name, code, message in response.topic_errors:
-            if code and code != errors.TopicAlreadyExistsError.errno:
-                raise BrokerError(
-                    f"cannot create the topic {name}: {message or errors.for_code(code).__name__} "
-                    "(see --replication-factor; `streamproc doctor` lists the topics and ACLs needed)"
-                )
+        await self._create(topics, replicas, validate_only)
         awaited = set() if validate_only else {topic.name for topic in topics}
         async with asyncio.timeout(15):
             while not awaited <= (widths := await self.widths()).keys():
                 await asyncio.sleep(0.05)
         return widths
+
+    async def _create(self, topics: list[Topic], replicas: int, validate_only: bool) -> None:
+        """Hosted clusters limit topics' settings, and name one at a time. We drop those that we can spare."""
+        by_name = {topic.name: topic for topic in topics}
+        wanted = {topic.name: topic.config(replicas) for topic in topics}
+        while wanted:
+            response = await self._client.create_topics(
+                [
+                    NewTopic(name, by_name[name].partitions, replicas, topic_configs=wanted[name])
+                    for name in wanted
+                ],
+                validate_only=validate_only,
+            )
+            asked, wanted = wanted, {}
+            for name, code, message in response.topic_errors:
+                if not code or code == errors.TopicAlreadyExistsError.errno:
+                    continue
+                named = re.findall(r"[a-z]+(?:\.[a-z]+)+", message or "") if code in _REFUSED_SETTING else ()
+                if not (spared := by_name[name].dispensable.intersection(named, asked[name])):
+                    raise BrokerError(
+                        f"cannot create the topic {name}: {message or errors.for_code(code).__name__} "
+                        "(see --replication-factor; `streamproc doctor` lists the topics and ACLs needed)"
+                    )
+                log.warning(
+                    "The topic %s gets the cluster's own %s: %s", name, ", ".join(sorted(spared)), message
+                )
+                wanted[name] = {key: value for key, value in asked[name].items() if key not in spared}
 
     async def trim(self, topic: str, before: dict[int, int]) -> None:
         cuts = {TopicPartition(topic, number): RecordsToDelete(offset) for number, offset in before.items()}

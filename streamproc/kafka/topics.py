@@ -31,6 +31,11 @@ class Topic(NamedTuple):
         """What to create it with."""
         return self.advised | self.required | ({"min.insync.replicas": "2"} if replicas > 2 else {})
 
+    @property
+    def dispensable(self) -> set[str]:
+        """What may be left to a cluster that does not let us set it. `check` sees to unclean elections."""
+        return {*self.advised, *_NO_LOSS}
+
 
 class Names(NamedTuple):
     """`group` starts with the app id, and each internal topic and transactional id with `group`."""
@@ -59,6 +64,9 @@ def needed(settings: WorkerSettings, names: Names) -> list[Topic]:
     kept = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
     # Transaction markers stay for delete.retention.ms, and every rebalance reads through them.
     brief = {"segment.ms": "600000", "delete.retention.ms": "60000"}
+    # Each broker compacts on its own. One that is down for longer never hears of a deleted page, or of how a
+    # transaction ended, and then serves a changelog that does not match its manifest.
+    tombstones = {"delete.retention.ms": str(7 * 86_400_000)}
     letters = {
         "retention.ms": str(30 * 86_400_000),
         "max.message.bytes": str(MAX_BATCH_BYTES + MESSAGE_BYTES),
@@ -66,13 +74,7 @@ def needed(settings: WorkerSettings, names: Names) -> list[Topic]:
     return [
         Topic(names.control, 2, True, _COMPACTED | _NO_LOSS, _SEGMENTS | brief),
         Topic(names.counts, shards, True, kept | _NO_LOSS, _SEGMENTS),
-        Topic(
-            names.changelog,
-            shards,
-            True,
-            _COMPACTED | _NO_LOSS,
-            _SEGMENTS | {"delete.retention.ms": "3600000"},
-        ),
+        Topic(names.changelog, shards, True, _COMPACTED | _NO_LOSS, _SEGMENTS | tombstones),
         Topic(settings.output_topic, shards, False, {}, {"cleanup.policy": "delete"}),
         Topic(names.dead_letters, 1, False, {"cleanup.policy": "delete"}, letters),
         *(

@@ -34,3 +34,7 @@ def test_an_internal_topic_of_another_width_or_with_hidden_settings_is_refused()
         topics.check(topic, 1, topic.required)
     with pytest.raises(BrokerError, match="DescribeConfigs"):
         topics.check(topic, 4, {})
+
+
+def test_the_changelog_keeps_its_tombstones_for_a_broker_that_is_down_for_days():
+    assert int(NEEDED["app-state-changelog"].config(3)["delete.retention.ms"]) >= 3 * 86_400_000
