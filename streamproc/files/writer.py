@@ -107,11 +107,11 @@ class Writer:
             stream = cast(IO[bytes], file)
             for number, part in enumerate(parts):
                 if self.format == "jsonl":
-                    pl.DataFrame(list(map(_spelled, part))).write_ndjson(stream)
+                    pl.DataFrame(list(map(spelled, part))).write_ndjson(stream)
                     continue
                 names = guard(pl.Series(part.columns, dtype=pl.String))
                 columns = [
-                    _spelled(_guarded(cells)).alias(name) for name, cells in zip(names, part, strict=True)
+                    spelled(_guarded(cells)).alias(name) for name, cells in zip(names, part, strict=True)
                 ]
                 pl.DataFrame(columns).write_csv(stream, include_header=not number, separator=separator)
 
@@ -120,7 +120,7 @@ def _guarded(cells: pl.Series) -> pl.Series:
     return guard(cells.cast(pl.String)) if cells.dtype in (pl.String, pl.Categorical, pl.Enum) else cells
 
 
-def _spelled(cells: pl.Series) -> pl.Series:
+def spelled(cells: pl.Series) -> pl.Series:
     """Times in UTC as ISO 8601. Each is spelled once for all the rows in which it stands."""
     if not isinstance(cells.dtype, pl.Datetime) or cells.dtype.time_zone != "UTC":
         return cells

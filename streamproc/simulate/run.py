@@ -4,26 +4,27 @@ import asyncio
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from streamproc.errors import SettingsError
-from streamproc.files.writer import Writer
+from streamproc.files.writer import Writer, spelled
 from streamproc.settings.simulation import SimulationSettings
 from streamproc.simulate import scenarios
-from streamproc.simulate.to_files import noting_counts, write_logs
+from streamproc.simulate.records import both_inputs, records
 
 HOURS = {"fleet": 24, "paper": scenarios.PAPER_HOURS, "step": 96}
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC).timestamp()
 
 
 def buckets_of(settings: SimulationSettings) -> Iterator[pl.DataFrame]:
-    """Each bucket's counts. They never end with `live`."""
+    """The counts, some whole buckets at a time. They never end with `live`."""
     hours = settings.hours or (0 if settings.live else HOURS[settings.scenario])
     end = scenarios.START.timestamp() if settings.to_files else time.time()
     wanted = settings.from_.timestamp() if settings.from_ else end - hours * settings.bucket
@@ -35,10 +36,12 @@ def buckets_of(settings: SimulationSettings) -> Iterator[pl.DataFrame]:
     sizes: dict[str, Any] = {"ads": settings.ads, "impressions": settings.volume, "rate": settings.rate}
     chosen = getattr(scenarios, settings.scenario)
     scenario = chosen(seed=settings.seed, **{name: size for name, size in sizes.items() if size})
-    frames = scenarios.frames(
-        scenario, start=datetime.fromtimestamp(start, UTC), bucket=timedelta(seconds=settings.bucket)
+    return scenarios.frames(
+        scenario if settings.live else islice(scenario, hours),
+        start=datetime.fromtimestamp(start, UTC),
+        bucket=timedelta(seconds=settings.bucket),
+        rows=1 if settings.live else scenarios.FRAME_ROWS,
     )
-    return frames if settings.live else islice(frames, hours)
 
 
 def simulate(settings: SimulationSettings) -> str:
@@ -52,9 +55,12 @@ def simulate(settings: SimulationSettings) -> str:
             if (path := getattr(settings, name))
         }
         for name in writers.keys() & {"out", "truth"}:
-            buckets = noting_counts(buckets, writers[name])
+            buckets = _written(buckets, writers[name])
         if settings.out_impressions:
-            write_logs(buckets, bucket, settings.seed, writers["out_impressions"], writers["out_events"])
+            random = np.random.default_rng(settings.seed)
+            for part in (part for counts in buckets for part in records(counts, bucket, random)):
+                for name, rows in zip(("out_impressions", "out_events"), both_inputs(part), strict=True):
+                    writers[name].write(rows)
         elif settings.out:
             deque(buckets, maxlen=0)
         else:
@@ -69,3 +75,10 @@ def simulate(settings: SimulationSettings) -> str:
     return "\n".join(
         [*lines, *(f"Wrote {writer.rows:,} rows to {writer.path}" for writer in writers.values())]
     )
+
+
+def _written(buckets: Iterable[pl.DataFrame], writer: Writer) -> Iterator[pl.DataFrame]:
+    """Passes the buckets on, and writes their counts and true rates as they go by."""
+    for counts in buckets:
+        writer.write(counts.with_columns(spelled(counts["bucket_start"])))
+        yield counts

@@ -16,6 +16,7 @@ import polars as pl
 
 PAPER_HOURS = 4 * 7 * 24
 ADS_PER_CAMPAIGN = 10
+FRAME_ROWS = 100_000
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
@@ -95,22 +96,28 @@ def _draw(
 
 
 def frames(
-    scenario: Scenario, *, start: datetime = START, bucket: timedelta = timedelta(hours=1)
+    scenario: Scenario, *, start: datetime = START, bucket: timedelta = timedelta(hours=1), rows: int = 1
 ) -> Iterator[pl.DataFrame]:
-    """A frame for each hour, of the ads that were served. An hour of the scenario lasts one `bucket`."""
-    for number, hour in enumerate(scenario):
-        (served,) = np.nonzero(hour.impressions)
-        columns = {name: values[served] for name, values in hour._asdict().items()}
-        yield pl.DataFrame({"ad": served, **columns}).select(
+    """Frames of the ads that were served. An hour of the scenario lasts one `bucket`.
+
+    Each has one hour, or as many whole ones as give about `rows` rows: a frame costs as much as 1,000 rows.
+    """
+    moment, length = round(start.timestamp() * 1_000), bucket // timedelta(milliseconds=1)
+    for first in scenario:
+        ads = len(first.impressions)
+        hours = [first, *islice(scenario, max(rows // ads - 1, 0))]
+        columns = dict(zip(Hour._fields, map(np.concatenate, zip(*hours, strict=True)), strict=True))
+        (served,) = np.nonzero(columns["impressions"])
+        hour, ad = np.divmod(served, ads)
+        yield pl.DataFrame({"ad": ad, **{name: values[served] for name, values in columns.items()}}).select(
             pl.format("ad-{}", "ad").alias("ad_id"),
             pl.format("campaign-{}", pl.col("ad") // ADS_PER_CAMPAIGN).alias("campaign_id"),
-            pl.repeat(start + number * bucket, len(served), dtype=pl.Datetime("ms", "UTC")).alias(
-                "bucket_start"
-            ),
+            pl.Series("bucket_start", moment + hour * length).cast(pl.Datetime("ms", "UTC")),
             *columns,
         )
+        moment += len(hours) * length
 
 
 def table(scenario: Scenario, hours: int, *, start: datetime = START) -> pl.DataFrame:
     """The first `hours` of a scenario as one table of counts, with the column `true_rate`."""
-    return pl.concat(islice(frames(scenario, start=start), hours), rechunk=True)
+    return pl.concat(frames(islice(scenario, hours), start=start, rows=FRAME_ROWS), rechunk=True)
