@@ -38,8 +38,8 @@ class Delimited:
         with open_text(path, self.encoding) as (stream, _):
             head = [line.removeprefix("\ufeff") for line in islice(stream, SAMPLE_ROWS)]
         # Title rows mislead a sniffer, so the delimiter is the one under which a header appears.
-        trials = []
-        for delimiter in DELIMITERS:
+        trials, text = [], "".join(head)
+        for delimiter in [mark for mark in DELIMITERS if mark in text] or DELIMITERS[:1]:
             reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
             rows, ends = [], [0]
             with suppress(csv.Error):

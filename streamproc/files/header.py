@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 
+@lru_cache(4_096)
 def fold(name: str) -> str:
     """`Ad ID`, `ad_id` and `adId` are one name."""
     return re.sub(r"[\s_.\-\ufeff\u200b]", "", unicodedata.normalize("NFKC", name).casefold())
@@ -26,7 +28,7 @@ class Header(NamedTuple):
 
 def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> Header | None:
     """The first row with the most expected names; failing that, the first that spans the table."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [len(list(filter(str.strip, row))) for row in rows]
     if not any(filled):
         return None
     names = set(map(fold, expected))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
-from streamproc.files.cells import refuse
+from streamproc.files.cells import read_once_each, refuse
 from streamproc.files.text import BLANKS
 
 # An outer join leaves NULL where there was nothing to count. NaN and N/A are unknown, which is not 0.
@@ -39,14 +39,15 @@ def decimal_shown(rows: Iterable[Sequence[str]]) -> str | None:
 class NumberReader:
     """Reads one column, part after part, and holds every part to the same decimal mark.
 
-    `elsewhere` is the mark that other columns show, and `ungrouped` whether one has a number like 12500.
+    `sample` is the file's first rows, and `numeric` the places in them of all columns of numbers.
     """
 
-    def __init__(self, *, counts: bool, decimal: str | None, elsewhere: str | None, ungrouped: bool) -> None:
-        self.ungrouped = ungrouped
+    def __init__(
+        self, *, counts: bool, decimal: str | None, sample: Sequence[Sequence[str]], numeric: Sequence[int]
+    ) -> None:
         self.counts = counts
         self.decimal = decimal
-        self.elsewhere = elsewhere
+        self._sample, self._numeric = sample, numeric
         self.blanks = 0
 
     def read(self, cells: pl.Series) -> pl.Series:
@@ -59,7 +60,8 @@ class NumberReader:
         else:
             refuse(cells.is_not_null(), cells, "is not a number")
             values = pl.Series(cells.name, [None] * len(cells), pl.Float64)
-        refuse(values.is_infinite(), cells, "is not a finite number")
+        if not cells.dtype.is_integer():
+            refuse(values.is_infinite(), cells, "is not a finite number")
         if self.counts:
             refuse(values < 0, cells, "is negative, which a count cannot be")
         self.blanks += values.null_count()
@@ -80,6 +82,9 @@ class NumberReader:
             self.decimal = decimal_shown([cells.gather(rows[:1_000]).to_list()])
             if self.decimal == ".":
                 return self._parse(cells)
+        return read_once_each(cells, self._by_grammar)
+
+    def _by_grammar(self, cells: pl.Series) -> pl.Series:
         text = cells.str.replace_all(rf"^\s*'?(?:{_CURRENCY})?\s*|\s*(?:{_CURRENCY})?\s*$", "")
         text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
         text = text.set(text.str.to_lowercase().is_in(MISSING), None)
@@ -101,12 +106,14 @@ class NumberReader:
     def _choose(self, text: pl.Series, marked: pl.Series, fits: dict[str, pl.Series]) -> str:
         if len(telling := (fits["."] != fits[","]).arg_true()):
             return "." if fits["."][telling[0]] else ","
-        if self.elsewhere:
-            return self.elsewhere
+        if elsewhere := decimal_shown(self._sample):
+            return elsewhere
+        others = (row[place].strip() for row in self._sample for place in self._numeric if place < len(row))
+        ungrouped = any(len(cell) > 3 and cell.isdigit() for cell in others)
         doubtful = text.filter(marked)
         marks = doubtful.str.extract("([.,])").unique()
         # 12.000 may be a whole count with three decimals, unless others are written with none.
         padded = doubtful.str.ends_with("000").all() and marked.all()
-        if not self.counts or padded or len(marks) > 1 or (self.ungrouped and marks[0] == "."):
+        if not self.counts or padded or len(marks) > 1 or (ungrouped and marks[0] == "."):
             refuse(marked, text, "reads two ways: name the decimal mark with --decimal '.' or --decimal ','")
         return _OTHER[marks[0]]

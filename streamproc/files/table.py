@@ -20,7 +20,7 @@ from streamproc.files.delimited import Delimited
 from streamproc.files.formats import LINE, Source, format_of
 from streamproc.files.header import fold
 from streamproc.files.notes import counted
-from streamproc.files.numbers import NumberReader, decimal_shown
+from streamproc.files.numbers import NumberReader
 from streamproc.files.text import unguard
 from streamproc.files.totals import AmbiguousTotalError, Sieve
 from streamproc.settings.files import FileSettings
@@ -176,13 +176,10 @@ class Table:
         self.notes = [f"{self.name}: {note}" for note in notes]
 
     def _number_readers(self, is_count: dict[str, bool]) -> dict[str, NumberReader]:
-        sample = self.source.sample
+        sample, numeric = self.source.sample, list(map(int, is_count))
         decimal = self.settings.decimal or (None if self.source.by_hand else ".")
-        cells = (row[place].strip() for row in sample for place in map(int, is_count) if place < len(row))
-        ungrouped = any(len(cell) > 3 and cell.isdigit() for cell in cells)
-        elsewhere = decimal_shown(sample)
         return {
-            place: NumberReader(counts=counts, decimal=decimal, elsewhere=elsewhere, ungrouped=ungrouped)
+            place: NumberReader(counts=counts, decimal=decimal, sample=sample, numeric=numeric)
             for place, counts in is_count.items()
         }
 

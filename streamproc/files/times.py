@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 import polars as pl
 
-from streamproc.files.cells import CellError, refuse
+from streamproc.files.cells import CellError, read_once_each, refuse
 from streamproc.settings.files import DatedFileSettings
 
 DAY_MS = 86_400_000
@@ -36,7 +36,7 @@ _PARTS = (
 )
 _COMPACT = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])"
 CLOCK_ALONE = rf"(?i)^{_CLOCK}$"
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-][\d:]+|)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-][\d:]+|))?")
 _ISO_ZONES = {zone: zone for zone in ("", "Z", " UTC")}
 _ORDERS = {"dmy": (3, 2, 1), "mdy": (3, 1, 2), "ymd": (1, 2, 3)}
 
@@ -97,23 +97,21 @@ class TimeReader:
             return cells.cast(pl.Int64) * DAY_MS
         if isinstance(cells.dtype, pl.Datetime):
             return cells.dt.epoch("ms") if cells.dtype.time_zone else self._local(cells)
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration, pl.Null):
             return pl.repeat(None, len(cells), dtype=pl.Int64, eager=True)
+        if cells.dtype not in (pl.String, pl.Int64, pl.Float64):
+            cells = cells.cast(pl.String)
         # A table has few distinct times, and usually holds each in one stretch of rows.
         stretches = cells.rle_id()
         heads = cells.filter(stretches != stretches.shift(fill_value=1))
-        distinct = heads.unique() if 2 * heads.head(1_000).n_unique() < min(len(heads), 1_000) else heads
         try:
-            times = self._quickly(distinct)
+            return read_once_each(heads, self._quickly).gather(stretches)
         except CellError as error:
-            raise CellError(cells.index_of(distinct[error.row]) or 0, str(error)) from None
-        if distinct is not heads:
-            times = heads.replace_strict(distinct, times, default=None, return_dtype=pl.Int64)
-        return times.gather(stretches)
+            raise CellError(stretches.index_of(error.row) or 0, str(error)) from None
 
     def _quickly(self, cells: pl.Series) -> pl.Series:
-        """A log has a new time in every row, nearly always in one of a few forms that need no grammar."""
-        if len(cells) > 100 and cells.dtype in (pl.String, pl.Int64):
+        """Nearly every column is in one of a few forms that need no grammar."""
+        if len(cells) and cells.dtype in (pl.String, pl.Int64):
             whole = cells.cast(pl.Int64, strict=False)
             # Outside these ranges a number may be a date without its dashes.
             plain = (
@@ -122,10 +120,13 @@ class TimeReader:
             if plain.fill_null(False).all():
                 return _from_number(whole.cast(pl.Float64), whole)
             if cells.dtype == pl.String and (iso := _ISO.fullmatch(cells[0] or "")):
-                form = f"%Y-%m-%d{iso[1]}%H:%M:%S{'%.f' if iso[2] else ''}{_ISO_ZONES.get(iso[3], '%#z')}"
-                times = cells.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
+                gap, fraction, zone = iso.groups()
+                clock = (
+                    f"{gap}%H:%M:%S{'%.f' if fraction else ''}{_ISO_ZONES.get(zone, '%#z')}" if gap else ""
+                )
+                times = cells.str.to_datetime("%Y-%m-%d" + clock, time_unit="ms", strict=False, cache=False)
                 if not times.has_nulls() and (cells.str.slice(4, 1) == "-").all():
-                    return times.dt.epoch("ms") if iso[3] else self._local(times)
+                    return self._local(times) if gap and not zone else times.dt.epoch("ms")
         return self._parse(cells.cast(pl.String))
 
     def _local(self, times: pl.Series) -> pl.Series:

@@ -176,8 +176,7 @@ class Sieve:
         """Reach and averages do not add up, so one column that does is enough in a table of some size."""
         equal = np.isclose(values, sums, rtol=1e-6, atol=0)
         telling = equal & (np.abs(values) >= _BEYOND_CHANCE) & (self._rows > 2)
-        found: Mask = equal.all(axis=1) | telling.any(axis=1)
-        return found
+        return np.asarray(equal.all(axis=1) | telling.any(axis=1))
 
     def _values(self, part: pl.DataFrame) -> Floats:
         return part.select(self.numbers).fill_null(0).to_numpy()

@@ -180,9 +180,8 @@ class CountsFile:
             lost = part[self._impressions].is_null() & (part[self._events] > 0)
             if len(lines := part[LINE].filter(lost)):
                 raise InputError(f"{self.table.where(lines[0])} has events, but its impressions are blank")
-        part = part.with_columns(
-            part[_TIME] // (1000 * self.settings.bucket), part[self._impressions].fill_null(0)
-        )
+            part = part.with_columns(part[self._impressions].fill_null(0))
+        part = part.with_columns(pl.Series(_TIME, part[_TIME].to_numpy() // (1000 * self.settings.bucket)))
         part = self._without(part, (part[self._impressions] == 0) & (part[self._events] == 0), "no count")
         outside = (part[_TIME] < self.span.start) | (part[_TIME] >= self.span.stop)
         return self._without(part, outside, "a time on the far side of --from or --until")

@@ -13,6 +13,7 @@ from streamproc.columns.texts import Texts
 from streamproc.count.dead_share import DeadShare
 from streamproc.count.tally import Tally
 from streamproc.decode.decoder import Decoder
+from streamproc.decode.scalars import Scalars
 from streamproc.decode.selector import Column, Observations, Rejects, Selector
 from streamproc.errors import InputError
 from streamproc.files.notes import counted
@@ -128,6 +129,8 @@ def _table_parts(table: Table, inputs: Sequence[Fields], settings: SeedSettings)
                 columns[path] = _texts(cells) if name in labels else _plain_values(cells)
             elif name in count_names and cells.dtype.is_numeric():
                 columns[path] = cells.fill_null(0).to_list()  # As a blank is in CSV.
+            elif cells.dtype.is_signed_integer() and cells.dtype != pl.Int128 and not cells.has_nulls():
+                columns[path] = cells.cast(pl.Int64).to_numpy()
             else:
                 columns[path] = cells.to_list()
         selected = {selector.fields.side: selector.select(columns, time.time()) for selector in selectors}
@@ -160,8 +163,9 @@ def _texts(cells: pl.Series) -> Column:
 
 
 def _plain_values(cells: pl.Series) -> Column:
-    meanings = {text: plain_value(text) for text in cells.unique()}
-    return list(map(meanings.__getitem__, cells.to_list()))
+    distinct = cells.unique()
+    places = cells.replace_strict(distinct, pl.Series(range(len(distinct))), return_dtype=pl.Int64)
+    return Scalars.of(list(map(plain_value, distinct))).take(places.to_numpy())
 
 
 def _seconds(times: pl.Series, cells: pl.Series) -> Column:

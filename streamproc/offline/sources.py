@@ -11,7 +11,7 @@ from streamproc.errors import InputError, SettingsError
 from streamproc.files.formats import format_of
 from streamproc.offline.ahead import ahead
 from streamproc.offline.counts import CountsFile
-from streamproc.offline.history import History
+from streamproc.offline.history import CountRows, History
 from streamproc.offline.progress import Progress, silent
 from streamproc.publish.rows import spell_time
 from streamproc.settings.history import HistorySettings
@@ -83,13 +83,17 @@ def add_seed(history: History, data: Data, progress: Progress = silent) -> None:
 
 def _add_counts(history: History, tables: Sequence[Data], progress: Progress) -> None:
     settings, outputs = history.settings, set()
-    for data in tables:
-        counts = CountsFile(data, settings, history.span)
-        for rows in ahead(counts):
-            history.add_rows(rows)
-            progress(f"Reading {counts.table.name}", counts.table.source.done)
-        history.notes += counts.notes
-        outputs.add(counts.is_output)
+
+    def parts() -> Iterator[tuple[CountRows, str, float]]:
+        for data in tables:
+            counts = CountsFile(data, settings, history.span)
+            yield from ((rows, counts.table.name, counts.table.source.done) for rows in counts)
+            history.notes += counts.notes
+            outputs.add(counts.is_output)
+
+    for rows, name, done in ahead(parts()):
+        history.add_rows(rows)
+        progress(f"Reading {name}", done)
     if history.sample_rates != [1, 1] and True in outputs:
         if False in outputs:
             raise SettingsError(

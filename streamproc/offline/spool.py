@@ -59,8 +59,12 @@ def _sort(codes: Ints) -> tuple[Ints, Ints]:
     return packed >> bits, packed & ((1 << bits) - 1)
 
 
+def _in_order(values: Ints) -> bool:
+    return bool((values[1:] >= values[:-1]).all())
+
+
 def _by_bucket(counts: Counts) -> Counts:
-    if (counts.buckets[1:] >= counts.buckets[:-1]).all():
+    if _in_order(counts.buckets):
         return counts
     return counts.take(_sort(counts.buckets - counts.buckets.min())[1])
 
@@ -85,6 +89,22 @@ def _summed(counts: Counts) -> Counts:
 
 def _joined(parts: Sequence[Counts]) -> Counts:
     return parts[0] if len(parts) == 1 else Counts(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _bucket_edges(parts: Sequence[Counts]) -> tuple[Ints, Ints]:
+    """The buckets of parts that are in order, and their edges were the parts joined."""
+    own = [edges_of(part.buckets) for part in parts]
+    buckets = np.concatenate([part.buckets[edges[:-1]] for part, edges in zip(parts, own, strict=True)])
+    rows, distinct = np.cumsum(np.concatenate([[0], *map(np.diff, own)])), edges_of(buckets)
+    return buckets[distinct[:-1]], rows[distinct]
+
+
+def _is_run(parts: Sequence[Counts]) -> bool:
+    """In order of time, with no bucket that has more rows than there are ads, so that summing can wait."""
+    if not all(_in_order(part.buckets) for part in parts):
+        return False
+    buckets, edges = _bucket_edges(parts)
+    return _in_order(buckets) and np.diff(edges).max() <= 1 + max(part.ads.max() for part in parts)
 
 
 class Spool:
@@ -128,21 +148,21 @@ class Spool:
 
     def _settle(self) -> None:
         for counts in map(_by_bucket, self._unsorted):
-            edges = edges_of(counts.buckets)
-            self._runs.append(_Run(counts.buckets[edges[:-1]], edges, counts, 0))
+            self._runs.append(_Run(*_bucket_edges([counts]), counts, 0))
         self._unsorted = []
 
     def _spill(self) -> None:
-        counts = _joined(self._unsorted + [run.held for run in self._runs if run.held])
+        parts = self._unsorted + [run.held for run in self._runs if run.held]
         self._runs = [run for run in self._runs if not run.held]
         self._unsorted, self._held_rows = [], 0
-        counts = self._arrange(counts)
+        if not _is_run(parts):
+            parts = [_joined(parts)]  # Frees the pieces before the sort makes its copies.
+            parts = [self._arrange(parts[0])]
         # The file has no name, so nothing is left behind however the process ends.
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        edges = edges_of(counts.buckets)
-        self._runs.append(_Run(counts.buckets[edges[:-1]], edges, None, self._file.tell()))
-        for column in counts[1:]:
-            self._file.write(np.ascontiguousarray(column).data)
+        self._runs.append(_Run(*_bucket_edges(parts), None, self._file.tell()))
+        for column in range(1, len(Counts._fields)):
+            self._file.writelines(np.ascontiguousarray(part[column]).data for part in parts)
         self._file.flush()
 
     def _read(self, run: _Run, first: int, last: int) -> Counts | None:

@@ -83,11 +83,23 @@ def test_the_zone_moves_only_times_of_day_that_have_no_offset():
 
 
 @pytest.mark.parametrize(
-    "spelling", [*SPELLINGS[:5], "%Y-%m-%dT%H:%M:%S", "%Y%m%d%H", "%Y-%m-%dT%H:%M:%S-0100"]
+    "spelling", [*SPELLINGS[:5], "%Y-%m-%dT%H:%M:%S", "%Y%m%d%H", "%Y-%m-%dT%H:%M:%S-0100", "%Y-%m-%d"]
 )
 def test_a_long_column_reads_as_its_cells_do_alone(spelling):
     cells = [f"{datetime.fromtimestamp(1_769_853_600 + 3_601 * i, UTC):{spelling}}" for i in range(150)]
     assert read(cells, time_zone="Asia/Tokyo")[:50] == read(cells[:50], time_zone="Asia/Tokyo")
+    # One odd cell sends the whole column through the grammar.
+    assert read(cells, time_zone="Asia/Tokyo") == read(["soon", *cells], time_zone="Asia/Tokyo")[1:]
+
+
+def test_a_first_cell_with_no_time_of_day_takes_none_from_the_others():
+    assert read(["2026-01-31", "2026-01-31 10:00:00"]) == ["2026-01-31 00:00", "2026-01-31 10:00"]
+
+
+def test_a_refused_time_is_placed_among_repeats():
+    with pytest.raises(CellError, match="rounded") as caught:
+        read(["2026-01-01", "2026-01-01", "2026-01-02"] * 100 + ["1.76985E+12"] * 2)
+    assert caught.value.row == 300
 
 
 def test_a_spreadsheets_days_are_rounded_as_finely_as_they_were_written():

@@ -17,8 +17,12 @@ ROW = st.tuples(st.integers(0, 5) | st.just(2**58), st.integers(0, 4), st.intege
     renumber=st.permutations(range(5)),
     run=st.sampled_from([1, 7, 1000]),
     stretch=st.sampled_from([1, 5, 1000]),
+    in_order=st.booleans(),
 )
-def test_counts_come_out_summed_and_ordered_however_much_is_spilled(parts, renumber, run, stretch):
+def test_counts_come_out_summed_and_ordered_however_much_is_spilled(parts, renumber, run, stretch, in_order):
+    if in_order:
+        rising = iter(sorted(row for rows in parts for row in rows))
+        parts = [[next(rising) for _ in rows] for rows in parts]
     expected = defaultdict(lambda: np.zeros(2))
     with patch.multiple(spool, RUN_ROWS=run, STRETCH_ROWS=stretch), closing(Spool()) as counts:
         for rows in parts:
