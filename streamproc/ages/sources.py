@@ -74,13 +74,14 @@ def read_ads(path: Path, wanted: Wanted, settings: FileSettings, targeting: Path
         numbers={c: c in money and name != exposure for name, c in features.items()},
         age=age if own_age else None,
         lines=wanted.per_ad and ad is None,
+        summed=bool(summed and ad),
         time=time if targeting and time not in (*labels, *features.values()) else None,
     )
     notes = counts.notes
     if currency and (kinds := table[currency].drop_nulls().n_unique()) > 1:
         notes.append(f"{counts.name} has {kinds} currencies: for sums of money, add --by '{currency}'")
-    if summed and ad:
-        table = table.group_by(labels, maintain_order=True).agg(pl.col(set(features.values())).sum())
+    if summed and ad and currency:
+        table = _sums([table.drop(currency)], labels)
     if targeting is not None:
         table = _joined(table, identity, targets, age, targeted_by, notes)
     if LINE in table.columns:
@@ -140,13 +141,15 @@ def _read(
     numbers: dict[str, bool],
     age: str | None,
     lines: bool = False,
+    summed: bool = False,
     time: str | None = None,
 ) -> pl.DataFrame:
     """`few` are the texts with few distinct values, and `numbers` says which may be negative.
 
+    If `summed`, rows with the same texts become one, so memory follows the ads and not their hours.
     `time` is read only because it tells the rows of an ad called Total from a total.
     """
-    parts, checked = [], set()
+    parts, checked = list[pl.DataFrame](), set()
     kind = {name: pl.Categorical(pl.Categories.random()) for name in few}
     signed = [name for name in numbers if numbers[name]]
     counts, times = [name for name in numbers if name not in signed], [time] if time else []
@@ -163,9 +166,15 @@ def _read(
                     where = table.where(part.filter(pl.col(age) == text)[LINE][0])
                     raise InputError(f"{where}: cannot read the age range {text[:60]!r}: {error}") from None
         parts.append(part if lines else part.drop(LINE))
+        if summed and sum(map(len, parts)) > 3 * len(parts[0]):
+            parts = [_sums(parts, texts)]
     if not parts:
         raise InputError(f"{table.name} has no rows of data")
-    return pl.concat(parts)
+    return _sums(parts, texts) if summed else pl.concat(parts)
+
+
+def _sums(parts: list[pl.DataFrame], keys: list[str]) -> pl.DataFrame:
+    return pl.concat(parts).group_by(keys, maintain_order=True).sum()
 
 
 def _joined(
