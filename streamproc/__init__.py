@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from streamproc.ages.standardize import standardize
     from streamproc.errors import InputError, SettingsError, StreamprocError
     from streamproc.estimate.fleet import Estimates, Fleet
-    from streamproc.offline.frames import estimate_rates
+    from streamproc.offline.library import estimate_rates
     from streamproc.settings.estimator import EstimatorSettings
 
 __all__ = [
@@ -31,7 +31,7 @@ _HOMES = {
     "InputError": "errors",
     "SettingsError": "errors",
     "StreamprocError": "errors",
-    "estimate_rates": "offline.frames",
+    "estimate_rates": "offline.library",
     "standardize": "ages.standardize",
 }
 

@@ -92,8 +92,8 @@ def read_ads(path: Path, wanted: Wanted, settings: FileSettings, targeting: Path
     return Ads(table, age, list(features), exposure, by, list(dict.fromkeys([*identity, *by, age])), notes)
 
 
-def read_audience(path: Path, settings: FileSettings) -> dict[str, float]:
-    """Rows with the same age, such as one for each gender, are added up."""
+def read_audience(path: Path, settings: FileSettings) -> tuple[dict[str, float], list[str]]:
+    """Each age's size, and notes. Rows with the same age, such as one for each gender, are added up."""
     table = Table(path, settings, [*names.RANGE, *names.AUDIENCE])
     columns = list(filter(None, table.columns))
     age = table.find(*names.RANGE) or columns[0]
@@ -101,8 +101,10 @@ def read_audience(path: Path, settings: FileSettings) -> dict[str, float]:
     size = others[0] if len(others) == 1 else table.find(*names.AUDIENCE, *names.IMPRESSIONS)
     if size is None:
         raise InputError(f"{path} needs the columns 'age' and 'audience': how many people each age has")
-    rows = _read(table, texts=[age], few=[], numbers={size: False}, age=age).drop_nulls()
-    return dict(rows.group_by(age, maintain_order=True).agg(pl.col(size).sum()).iter_rows())
+    sizes = dict(_read(table, texts=[age], few=[], numbers={size: False}, age=age, summed=True).iter_rows())
+    if ageless := sizes.pop(None, 0):
+        table.notes.append(f"{path}: left out an audience of {ageless:,.10g} with no age")
+    return sizes, table.notes
 
 
 def _range_column(table: Table, name: str | None, hint: bool) -> str:

@@ -11,6 +11,6 @@ class Options(run.Options):
 
 
 def main(options: Options) -> None:
-    from streamproc.inspect.doctor import examine
+    from streamproc.inspect.doctor.examine import examine
 
     examine(options, options.replay, partial(print, flush=True))

@@ -67,7 +67,7 @@ def main(options: Options) -> None:
     inputs = filter(None, (options.file, options.targeting, options.audience))
     with ExitStack() as stack:
         writer = stack.enter_context(Writer(options.out, inputs=inputs)) if options.out else None
-        audience = read_audience(options.audience, options) if options.audience else None
+        audience, notes = read_audience(options.audience, options) if options.audience else (None, [])
         wanted = Wanted(
             options.range_column,
             options.feature,
@@ -77,7 +77,7 @@ def main(options: Options) -> None:
             options.per_ad,
         )
         ads = read_ads(options.file, wanted, options, options.targeting)
-        for note in ads.notes:
+        for note in (*notes, *ads.notes):
             print(printable(note), file=sys.stderr)
         result = standardize(
             ads.table,

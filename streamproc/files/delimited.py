@@ -19,7 +19,7 @@ from streamproc.errors import InputError
 from streamproc.files import formats
 from streamproc.files.formats import LINE, SAMPLE_ROWS, detect_encoding, open_text
 from streamproc.files.header import find_header, tidy
-from streamproc.files.notes import counted
+from streamproc.files.notes import on_titles
 
 DELIMITERS = ",;\t|"
 QUOTE, NEWLINE, RETURN = b'"\n\r'
@@ -34,7 +34,6 @@ class Delimited:
         self.path = path
         self.encoding = encoding or detect_encoding(path)
         self.done = 0.0
-        self.notes: list[str] = []
         with open_text(path, self.encoding) as (stream, _):
             head = [line.removeprefix("\ufeff") for line in islice(stream, SAMPLE_ROWS)]
         # Title rows mislead a sniffer, so the delimiter is the one under which a header appears.
@@ -54,8 +53,7 @@ class Delimited:
         self.columns = list(map(tidy, rows[header.row]))
         self.sample: Sequence[Sequence[str]] = rows[header.row + 1 :]
         self._skip = ends[header.row + 1]
-        if titles := sum(any(map(str.strip, row)) for row in rows[: header.row]):
-            self.notes.append(f"left out {counted(titles, 'title row{s}')} above the header")
+        self.notes = on_titles(rows[: header.row])
         if encoding is None and self.encoding == "cp1252":
             self.notes.append("read as Windows-1252; give --encoding if names look wrong")
 

@@ -1,6 +1,7 @@
 """What the user is told about rows that were left out."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
@@ -10,6 +11,11 @@ from streamproc.files.formats import LINE
 def counted(count: int, things: str) -> str:
     """`{s}` marks the plural, as in `total row{s}`."""
     return f"{count:,} {things.replace('{s}', 's' * (count != 1))}"
+
+
+def on_titles(above_header: Iterable[Sequence[object]]) -> list[str]:
+    titles = sum(any(str(cell).strip() for cell in row) for row in above_header)
+    return [f"left out {counted(titles, 'title row{s}')} above the header"] if titles else []
 
 
 class LeftOut:

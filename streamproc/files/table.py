@@ -93,20 +93,6 @@ class Table:
     def where(self, line: int) -> str:
         return f"{self.name}, {self.source.unit} {line}"
 
-    def read(
-        self, *, texts: Sequence[str] = (), counts: Sequence[str] = (), numbers: Sequence[str] = ()
-    ) -> pl.DataFrame:
-        """All of `parts` at once, in the file's order."""
-        schema = (
-            dict.fromkeys(texts, pl.String)
-            | dict.fromkeys((*counts, *numbers), pl.Float64)
-            | {LINE: pl.Int64}
-        )
-        whole = pl.concat(
-            [pl.DataFrame(schema=schema), *self.parts(texts=texts, counts=counts, numbers=numbers)]
-        )
-        return whole if whole[LINE].is_sorted() else whole.sort(LINE)
-
     def parts(
         self,
         *,

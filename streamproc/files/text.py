@@ -43,3 +43,9 @@ def plain_value(text: str | None) -> str | int | None:
         number = float(text.replace(",", "."))
         return int(number) if number.is_integer() else text
     return text
+
+
+def is_true(cells: pl.Series) -> pl.Series:
+    """For a column of truth values, such as `held`, however the format keeps them. Blank is false."""
+    truths = cells if cells.dtype == pl.Boolean else cells.cast(pl.String).str.contains("(?i)true|1")
+    return truths.fill_null(False)

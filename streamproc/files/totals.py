@@ -99,11 +99,15 @@ class Sieve:
         tests = {"repeated header{s}": pl.all_horizontal(header), _TOTALS: total}
         if self.first in label and others:
             tests["row{s} with only a first cell"] = pl.all_horizontal(others)
+        empty = pl.all_horizontal(blank.values())
+        # Among counts an empty row is padding, but in a log each row counts for one.
+        if self.needed and not self.numbers:
+            tests, empty = {"blank row{s}": empty, **tests}, pl.lit(False)
         spellings = (pl.when(suspect & is_label).then(name) for name, is_label in label.items())
         found = part.select(
             *(test.alias(kind) for kind, test in tests.items()),
             pl.coalesce(*spellings, pl.lit(None, pl.String)).alias(_DOUBTFUL),
-            empty=pl.all_horizontal(blank.values()),
+            empty=empty,
         )
         part = written.with_columns(*found).filter(~pl.col("empty"))
         for kind in tests:

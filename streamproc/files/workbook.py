@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from streamproc.errors import InputError
 from streamproc.files.formats import LINE, SAMPLE_ROWS
 from streamproc.files.header import find_header, tidy
-from streamproc.files.notes import counted
+from streamproc.files.notes import on_titles
 
 
 def _text(cell: object) -> str:
@@ -53,8 +53,7 @@ class Workbook:
             [cell for cell in row if isinstance(cell, str)] for row in self._rows[:SAMPLE_ROWS]
         ]
         self.notes = [f"read only the sheet {fitting[0]!r}"] if len(headers) > 1 else []
-        if titles := sum(any(row) for row in rows[: self._skip - 1]):
-            self.notes.append(f"left out {counted(titles, 'title row{s}')} above the header")
+        self.notes += on_titles(rows[: self._skip - 1])
         self.done = 0.0
 
     def parts(self, wanted: Sequence[int], numeric: Collection[int]) -> Iterator[pl.DataFrame]:

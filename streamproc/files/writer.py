@@ -126,8 +126,3 @@ def spelled(cells: pl.Series) -> pl.Series:
         return cells
     spellings = cells.rle().struct["value"].dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")
     return spellings.gather(cells.rle_id()).alias(cells.name)
-
-
-def write_table(table: pl.DataFrame, path: Path) -> None:
-    with Writer(path) as writer:
-        writer.write(table)

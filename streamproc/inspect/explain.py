@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from streamproc.errors import InputError, SettingsError
 from streamproc.inspect import spelling
-from streamproc.inspect.explain_rows import explain_rows
 from streamproc.inspect.history import Budget, History, Row, read_history
+from streamproc.inspect.reasons import explain_rows
 from streamproc.kafka.connection import check_connection
 from streamproc.settings.explain import ExplainSettings
 

@@ -10,6 +10,7 @@ import polars as pl
 from streamproc.errors import InputError
 from streamproc.files.cells import refuse
 from streamproc.files.table import LINE, Table
+from streamproc.files.text import is_true
 from streamproc.files.times import TimeReader
 from streamproc.inspect.history import History, Row
 from streamproc.settings.worker import WorkerSettings
@@ -46,10 +47,7 @@ def _rows(table: Table, own: dict[str, str], settings: WorkerSettings, ad: str) 
     ):
         if not len(part := part.filter(part[own["ad_id"]] == ad)):
             continue
-        part = part.with_columns(
-            table.convert(part, time, read_times),
-            part[held].cast(pl.String).str.contains("(?i)true|1").fill_null(False),
-        )
+        part = part.with_columns(table.convert(part, time, read_times), is_true(part[held]))
         for cells in part.iter_rows(named=True):
             fields = {name: cells[column] for name, column in own.items()}
             try:

@@ -13,7 +13,7 @@ from streamproc.errors import InputError, SettingsError
 from streamproc.files.cells import refuse
 from streamproc.files.notes import LeftOut
 from streamproc.files.table import LINE, Table
-from streamproc.files.text import plain_value, unguard
+from streamproc.files.text import is_true, plain_value, unguard
 from streamproc.files.times import CLOCK_ALONE, TimeReader
 from streamproc.offline.history import CountRows
 from streamproc.settings.history import CountsSettings
@@ -158,12 +158,7 @@ class CountsFile:
                 part, ~part[name].is_in(passing).fill_null(False), "a value outside --filter"
             )
         for name in self._held:
-            held = (
-                part[name]
-                if part[name].dtype == pl.Boolean
-                else part[name].cast(pl.String).str.contains("(?i)true|1")
-            )
-            part = self._without(part, held.fill_null(False), "held=true")
+            part = self._without(part, is_true(part[name]), "held=true")
         for name in (*self._ad, *self._campaign):
             part = self._without(part, part[name].is_null(), "no ad")
         if self.settings.as_of:

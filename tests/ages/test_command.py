@@ -155,6 +155,13 @@ def test_an_ad_called_total_is_kept_and_a_total_is_not(run):
     assert filled(table, "impressions") == {"18-24": 700, "25-34": 1000, "unknown": 50}
 
 
+def test_rows_left_out_of_an_audience_are_reported(run, capsys):
+    run(ADS, "--audience", "people.csv", people="age,audience\n18-24,60\n,15\n25-34,40\nTotal,115\n")
+    said = capsys.readouterr().err
+    assert "people.csv: left out 1 total row (line 5)" in said
+    assert "people.csv: left out an audience of 15 with no age" in said
+
+
 def test_each_real_export_gives_its_known_totals_with_no_options(run, shared_data):
     exports = json.loads((shared_data / "exports" / "expected.json").read_text("utf-8"))
     by_age = {name: facts for name, facts in exports.items() if facts.get("age_column")}

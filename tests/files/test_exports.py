@@ -3,6 +3,7 @@ import json
 import polars as pl
 
 from streamproc.files.table import Table
+from tests.files.whole import read_whole
 
 
 def test_every_real_export_gives_its_true_totals(shared_data):
@@ -13,7 +14,7 @@ def test_every_real_export_gives_its_true_totals(shared_data):
         features = {truth[f"{kind}_column"]: truth[kind] for kind in ("impressions", "clicks") if truth[kind]}
         for key in filter(None, (truth["key_column"], truth["age_column"])):
             for kind in ("counts", "numbers"):
-                rows = table.read(texts=[key], **{kind: list(features)})
+                rows = read_whole(table, texts=[key], **{kind: list(features)})
                 assert len(rows) == truth["rows"], name
                 assert {column: rows[column].sum() for column in features} == features, name
         if truth["age_column"]:

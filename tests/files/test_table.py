@@ -16,6 +16,7 @@ from streamproc.files import formats
 from streamproc.files.formats import detect_encoding
 from streamproc.files.table import LINE, Table
 from streamproc.settings.files import FileSettings
+from tests.files.whole import read_whole
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def saved(tmp_path):
 
 
 def pairs(table, kind="counts"):
-    return table.read(texts=["ad"], **{kind: ["n"]}).drop(LINE).rows()
+    return read_whole(table, texts=["ad"], **{kind: ["n"]}).drop(LINE).rows()
 
 
 @given(
@@ -54,7 +55,7 @@ def test_what_the_csv_module_writes_is_read_with_its_line_numbers(
     with tempfile.TemporaryDirectory() as folder, patch.object(formats, "BLOCK_BYTES", block):
         path = Path(folder, "ads.csv")
         path.write_bytes(text.getvalue().encode(encoding))
-        read = Table(path, expected=["ad", "n"]).read(texts=["ad"], counts=["n"])
+        read = read_whole(Table(path, expected=["ad", "n"]), texts=["ad"], counts=["n"])
     assert read.rows() == [(*row, line) for row, line in zip(rows, lines, strict=True)]
 
 
@@ -137,7 +138,7 @@ def test_data_that_looks_like_a_total_is_kept(saved):
         ("c", 4),
     ]
     table = saved("ad,day,n\nTotal,Monday,1\nTotal,,1\n")
-    assert table.read(texts=["ad", "day"], counts=["n"])[LINE].to_list() == [2]
+    assert read_whole(table, texts=["ad", "day"], counts=["n"])[LINE].to_list() == [2]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +168,7 @@ def test_a_row_that_may_be_an_ad_or_a_total_is_refused(saved, rows):
 
 def test_one_small_count_that_adds_up_by_chance_makes_no_total(saved):
     table = saved("ad,n,sales\na,500,1\nb,700,0\nc,900,0\n,40,1\n")
-    assert table.read(texts=["ad"], counts=["n", "sales"])["n"].sum() == 2_140
+    assert read_whole(table, texts=["ad"], counts=["n", "sales"])["n"].sum() == 2_140
 
 
 def test_a_file_that_was_cut_off_or_misnamed_is_refused(saved):
@@ -195,7 +196,7 @@ def test_a_workbook_is_read_from_the_one_sheet_with_the_columns(tmp_path):
         return Table(tmp_path / "a.xlsx", expected=["ad", "n"])
 
     rows = [["ad", "n"], [7, 1.503], ["007", "2,339"]]
-    read = book([["About", "this report"]], rows).read(texts=["ad"], counts=["n"])
+    read = read_whole(book([["About", "this report"]], rows), texts=["ad"], counts=["n"])
     assert read.rows() == [("7", 1.503, 4), ("007", 2339, 5)]
     with pytest.raises(InputError, match="--sheet"):
         book(rows, rows)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from streamproc.errors import SettingsError
 from streamproc.files.table import LINE, Table
-from streamproc.files.writer import Writer, write_table
+from streamproc.files.writer import Writer
+from tests.files.whole import read_whole
 
 
 @given(
@@ -22,13 +23,15 @@ def test_any_id_survives_a_round_trip(ids, name):
         with Writer(Path(folder, name)) as writer:
             for part in (table[:0], table[:2], table[2:]):
                 writer.write(part)
-        assert Table(Path(folder, name)).read(texts=["ad"], numbers=["n"]).drop(LINE).rows() == table.rows()
+        assert (
+            read_whole(Table(Path(folder, name)), texts=["ad"], numbers=["n"]).drop(LINE).rows()
+            == table.rows()
+        )
 
 
 def test_no_text_in_a_csv_file_starts_a_formula(tmp_path):
-    write_table(
-        pl.DataFrame({"=ad": ["=1+1", "+1", "-1", "@A1", "\t=1", "a=b"], "n": -1}), tmp_path / "a.csv"
-    )
+    with Writer(tmp_path / "a.csv") as writer:
+        writer.write(pl.DataFrame({"=ad": ["=1+1", "+1", "-1", "@A1", "\t=1", "a=b"], "n": -1}))
     with (tmp_path / "a.csv").open(newline="") as stream:
         texts, numbers = zip(*csv.reader(stream), strict=True)
     assert texts == ("'=ad", "'=1+1", "'+1", "'-1", "'@A1", "'\t=1", "a=b")

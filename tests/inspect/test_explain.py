@@ -11,8 +11,8 @@ from streamproc.cli.explain import Options
 from streamproc.cli.main import main
 from streamproc.columns.texts import Texts
 from streamproc.inspect.explain import find_history
-from streamproc.inspect.explain_rows import explain_rows
 from streamproc.inspect.history import History, equal_to
+from streamproc.inspect.reasons import explain_rows
 from streamproc.inspect.spelling import percent
 from tests.oracle_rates import rates
 from tests.oracle_rows import HOUR, NEW_YEAR, iso, java_partition

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from streamproc.cli.main import main
 from streamproc.errors import BrokerError
-from streamproc.inspect import doctor, doctor_access
+from streamproc.inspect.doctor import access, examine
 from streamproc.kafka.private.rights import Rights
 from streamproc.local.broker import free_ports
 
@@ -116,7 +116,7 @@ def test_an_output_that_another_app_has_filled_is_refused(app):
 
 
 def test_a_registry_that_is_down_is_a_failure_and_not_bad_records(app, monkeypatch):
-    monkeypatch.setattr(doctor, "REGISTRY_SECONDS", 0)
+    monkeypatch.setattr(examine, "REGISTRY_SECONDS", 0)
     app.fill("impressions", [b"\0\0\0\0\1x"] * 9)
     app.fill("events", records())
     code, report = app.doctor("--schema-registry", f"http://127.0.0.1:{next(free_ports())}")
@@ -125,7 +125,7 @@ def test_a_registry_that_is_down_is_a_failure_and_not_bad_records(app, monkeypat
 
 
 def test_ids_are_not_compared_where_partitions_go_unsampled(app, monkeypatch):
-    monkeypatch.setattr(doctor, "MOST_PARTITIONS", 1)
+    monkeypatch.setattr(examine, "MOST_PARTITIONS", 1)
     app.fill("impressions", records(ad="{}"), partitions=2)
     app.fill("events", records())
     assert app.doctor()[1].endswith("with 0 warning(s).\n")
@@ -134,7 +134,7 @@ def test_ids_are_not_compared_where_partitions_go_unsampled(app, monkeypatch):
 def test_a_cluster_too_small_for_kafkas_own_topics_is_named(kafka_broker, monkeypatch):
     async def check():
         async with Rights({"bootstrap_servers": kafka_broker}) as rights:
-            await doctor_access.check_cluster(rights, {})
+            await access.check_cluster(rights, {})
 
     asyncio.run(check())
     monkeypatch.setattr(Rights, "brokers", [])

@@ -271,3 +271,11 @@ def test_an_ad_called_total_is_counted_in_a_report_and_in_a_log(saved):
     log = saved("ad_id,timestamp,click\nTotal,2026-01-01T10:00Z,\nTotal,2026-01-01T10:01Z,1\n", "log.csv")
     rows = estimate_rates(impressions=log, events=log, events_filter="click=1")
     assert rows.select("ad_id", "impressions", "events").rows() == [("Total", 2, 1)]
+
+
+def test_a_logs_row_with_neither_ad_nor_time_is_reported(saved, caplog):
+    log = saved("ad_id,timestamp,click,user\na,2026-01-01T10:00Z,1,u1\n,,,u2\n", "log.csv")
+    assert estimate_rates(impressions=log, events=log, events_filter="click=1")["impressions"].to_list() == [
+        1
+    ]
+    assert "left out 1 blank row (line 3)" in caplog.text

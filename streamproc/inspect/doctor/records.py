@@ -14,7 +14,7 @@ from streamproc.decode.batches import Records
 from streamproc.decode.decoder import Decoded, Formats
 from streamproc.decode.scalars import Scalars
 from streamproc.errors import InputError
-from streamproc.inspect.doctor_findings import Findings
+from streamproc.inspect.doctor.findings import Findings
 from streamproc.publish.rows import spell_time
 from streamproc.settings.base import spell_duration
 from streamproc.settings.records import KAFKA_KEY, KAFKA_TIMESTAMP, Fields, Side

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from streamproc.errors import BrokerError, SettingsError
-from streamproc.inspect.doctor_findings import Findings
+from streamproc.inspect.doctor.findings import Findings
 from streamproc.kafka import topics
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.rights import Rights, TopicRights

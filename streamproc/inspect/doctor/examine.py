@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack
 
 from streamproc.decode.decoder import Decoder, TryLater
 from streamproc.errors import BrokerError, InputError, SettingsError
-from streamproc.inspect import doctor_access as access
-from streamproc.inspect import doctor_records as judging
-from streamproc.inspect.doctor_findings import Findings
+from streamproc.inspect.doctor import access
+from streamproc.inspect.doctor import records as judging
+from streamproc.inspect.doctor.findings import Findings
 from streamproc.kafka import topics
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import check_connection, client_options
