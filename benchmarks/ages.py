@@ -1,16 +1,10 @@
-"""Accuracy and speed of `standardize`, on ads whose counts by age are known.
+"""Accuracy of `standardize`, on ads whose counts by age are known.
 
 python benchmarks/ages.py accuracy [--seeds 20]      error and coverage on simulated ads
 python benchmarks/ages.py deaths FILE                a real table (year, age, population, deaths) in ranges
-python benchmarks/ages.py speed [--ads 1700000]      the command's time and peak memory
 """
 
 import argparse
-import os
-import subprocess
-import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -138,49 +132,15 @@ def deaths(path, seeds):
         print(f"| {name} | {even:.2%} | {alone:.3%} | {exposed:.3%} |", flush=True)
 
 
-def speed(ads, options):
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "ads.csv")
-        with source.open("wb") as stream:
-            # One world over again, so that this process stays smaller than the one that it measures.
-            part = world(0, min(ads, 425_000)).ads
-            for start in range(0, ads, len(part)):
-                rows = part.head(ads - start).with_columns(pl.col("ad_id") + start)
-                rows.write_csv(stream, include_header=not start)
-        command = [
-            sys.executable,
-            "-m",
-            "streamproc",
-            "standardize",
-            source,
-            "--out",
-            Path(folder, "out.csv"),
-        ]
-        for _ in range(3):
-            began = time.perf_counter()
-            child = subprocess.Popen([*command, *options], stdout=subprocess.DEVNULL)
-            _, status, used = os.wait4(child.pid, 0)
-            if status:
-                sys.exit("the command failed")
-            print(
-                f"{ads:,} ads: {time.perf_counter() - began:.2f} s, "
-                f"{used.ru_utime + used.ru_stime:.2f} s of CPU, {used.ru_maxrss / 1024:.0f} MB"
-            )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["accuracy", "deaths", "speed"])
+    parser.add_argument("what", choices=["accuracy", "deaths"])
     parser.add_argument("file", type=Path, nargs="?")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--ads", type=int, default=1_700_000)
-    parser.add_argument("--per-ad", action="store_true")
     given = parser.parse_args()
     chosen = range(given.first_seed, given.first_seed + given.seeds)
     if given.what == "accuracy":
         accuracy(chosen)
-    elif given.what == "deaths":
-        deaths(given.file or parser.error("deaths needs a FILE"), chosen)
     else:
-        speed(given.ads, ["--per-ad"] * given.per_ad)
+        deaths(given.file or parser.error("deaths needs a FILE"), chosen)
