@@ -8,7 +8,8 @@ from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import decode_varint_py
 from google_crc32c import value as crc32c
 
-from streamproc.decode.batches import Records, read_chunk, read_records
+from streamproc.decode.batches import read_chunk
+from streamproc.decode.records import Records, read_records
 from streamproc.kafka.private.batch import FramedBatch
 
 CODECS = {"none": 0, "gzip": 1, "snappy": 2, "lz4": 3, "zstd": 4}

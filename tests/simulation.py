@@ -14,11 +14,10 @@ from itertools import count
 from streamproc.decode.batches import read_chunk
 from streamproc.decode.decoder import Decoder
 from streamproc.offline.history import span_of
-from streamproc.publish import messages
-from streamproc.publish.messages import Destination
+from streamproc.publish.batches import Destination, fallback, row_batches, tombstones
 from streamproc.settings.worker import WorkerSettings
+from streamproc.shuffle.messages import Beat, encode, source_of
 from streamproc.tasks.count import CountTask
-from streamproc.tasks.messages import Beat, encode, source_of
 from streamproc.tasks.plan import Plan, fixed_settings, inputs
 from streamproc.tasks.shard import ShardTask
 from streamproc.worker.duties import report_interval
@@ -234,12 +233,12 @@ class App:
         latest = Destination("latest", 2, self.limit) if self.settings.latest_topic else None
         if task.is_due:
             if rows := task.close(enough_rows):
-                batches += messages.row_batches(rows, slice(None), output, latest)
+                batches += row_batches(rows, slice(None), output, latest)
             expired = task.expire()
             if latest and (len(task.ads) or len(expired)):
                 start = task.progress.closed * self.settings.bucket
-                batches += messages.tombstones(expired, latest)
-                batches += messages.fallback(task.ads.fleet.fallback(), start, latest)
+                batches += tombstones(expired, latest)
+                batches += fallback(task.ads.fleet.fallback(), start, latest)
         for key, piece in task.checkpoint():
             self.changelog_bytes += len(key) + len(piece or b"")
             if piece is None:

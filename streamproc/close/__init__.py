@@ -1,1 +1,1 @@
-"""When a bucket is whole. Time is always an argument here, never read from a clock."""
+"""When a bucket is whole, and its totals then. Time is always an argument here, never read from a clock."""

@@ -13,8 +13,8 @@ A count task forgets everything when it restarts or moves, so the longer memory 
 
 import msgspec
 
-from streamproc.close.clock import HOLD, Report
 from streamproc.close.rule import Rule
+from streamproc.count.clock import HOLD, Report
 from streamproc.settings.records import Side
 
 SHORTEST_GAP, LONG_GAP, LONGEST_DOUBT = 20, 60, 120

@@ -15,10 +15,10 @@ It reads no clock of its own, so the same reports always give the same answer.
 
 import msgspec
 
-from streamproc.close.clock import HOLD, Report
 from streamproc.close.outage import Outages, Wait
 from streamproc.close.rule import Rule
 from streamproc.close.sources import Sources
+from streamproc.count.clock import HOLD, Report
 
 OVERLAP = 5
 

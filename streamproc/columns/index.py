@@ -44,7 +44,7 @@ class Index:
         size, arena = (len(like), int(like._bounds[len(like)])) if like else (0, 0)
         self._size = 0
         self._slots = _slots_for(size)
-        self._bounds = grown(np.zeros(0, np.int64), size + 1)
+        self._bounds: Ints = grown(np.zeros(0, np.int64), size + 1)
         self._tags = grown(_NO_TAGS, len(like.tags) if like else 0)
         self._arena = grown(np.zeros(0, np.uint8), arena)
         # Nobody can prepare ids that all collide.

@@ -1,1 +1,1 @@
-"""Sums by ad and bucket, and the shard that each ad belongs to."""
+"""What one input partition adds up to: sums by ad and bucket, its clock, and its share of bad records."""

@@ -11,6 +11,7 @@ from streamproc.columns.kernel import Bytes
 NONE, GZIP, SNAPPY, LZ4, ZSTD = range(5)
 MAX_BATCH_BYTES = 64 << 20
 _TOO_LARGE = f"it is damaged, or unpacks to more than {MAX_BATCH_BYTES >> 20} MiB"
+_LZ4_STEP = 1 << 20
 _JAVA_SNAPPY = b"\x82SNAPPY\0"
 _per_thread = threading.local()
 
@@ -42,20 +43,20 @@ class Unpacker:
 
     def _from_lz4(self, body: memoryview) -> bytes:
         """This library starts a frame five times as fast as cramjam, which tells on small batches."""
-        parts: list[bytes] = []
-        size, step = 0, min(len(body) * 8, 1 << 20) + 64
-        while size <= MAX_BATCH_BYTES:
-            try:
-                part, used, whole = lz4.frame.decompress_chunk(self._lz4, body, step)
-            except RuntimeError:
-                break
-            parts.append(part)
-            size += len(part)
-            if whole and size <= MAX_BATCH_BYTES:
-                return b"".join(parts)
-            if not (part or used):
-                break
-            body, step = body[used:], min(step * 2, 1 << 20)
+        try:
+            plain: bytes
+            plain, used, whole = lz4.frame.decompress_chunk(self._lz4, body, _LZ4_STEP)
+            if whole:
+                return plain
+            parts = bytearray(plain)
+            while (plain or used) and not whole and len(parts) <= MAX_BATCH_BYTES:
+                body = body[used:]
+                plain, used, whole = lz4.frame.decompress_chunk(self._lz4, body, _LZ4_STEP)
+                parts += plain
+            if whole and len(parts) <= MAX_BATCH_BYTES:
+                return bytes(parts)
+        except RuntimeError:
+            pass
         self._lz4 = lz4.frame.create_decompression_context()
         raise ValueError(_TOO_LARGE)
 

@@ -16,14 +16,14 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streamproc.columns.kernel import Ints
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import partitions_of
-from streamproc.decode.batches import BadBatch, Records, read_records
+from streamproc.decode.records import BadBatch, Records, read_records
 from streamproc.errors import BrokerError, InputError, SettingsError
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import client_options
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe, lasting
 from streamproc.kafka.private.reader import Partition, Reader
 from streamproc.settings.worker import WorkerSettings
+from streamproc.shuffle.shards import partitions_of
 
 FIRST_WINDOW, LARGEST_WINDOW = 25_000, 400_000
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -116,7 +116,7 @@ class _Search:
         rows: list[Row] = []
         async with aclosing(reader.read(partition, start, stop)) as chunks:  # type: ignore[type-var]
             async for chunk in chunks:
-                self._bytes += sum(len(batch[-1]) for batch in chunk.batches)
+                self._bytes += chunk.size
                 if self._bytes > self._budget.bytes and self.windows:
                     raise _SpentError
                 for records in read_records(chunk, start, stop):

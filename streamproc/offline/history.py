@@ -21,7 +21,6 @@ from streamproc.columns.index import Index, grown
 from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import shards_of
 from streamproc.count.tally import Cells, scaled_up
 from streamproc.estimate.fleet import Estimates, Fleet
 from streamproc.files.notes import counted
@@ -29,6 +28,7 @@ from streamproc.offline.spool import Counts, Floats, Spool, edges_of
 from streamproc.settings.estimator import EstimatorSettings
 from streamproc.settings.history import SeedSettings
 from streamproc.settings.records import Side
+from streamproc.shuffle.shards import shards_of
 
 DAY = 86_400
 

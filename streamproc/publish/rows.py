@@ -1,18 +1,23 @@
 """The output: one row for each ad and bucket with any count."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any, Self
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
+from streamproc.close.totals import Totals
 from streamproc.columns.kernel import Ints, Mask
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+Closed = tuple[Totals, Estimates]
 
 
 def spell_time(seconds: float) -> str:
@@ -60,6 +65,28 @@ class Rows:
     seeded: bool = False
     """From --seed-counts: the output topic does not get them."""
 
+    @classmethod
+    def of(cls, closed: Sequence[Closed], keys: Texts, bucket_seconds: int, seeded: bool) -> Self:
+        """`keys` are those of all the shard's ads."""
+        totals, estimates = zip(*closed, strict=True)
+        buckets, held, ads, counts, late, _ = zip(*totals, strict=True)
+        rate, lower, upper, forgetting = zip(*estimates, strict=True)
+        sizes = list(map(len, ads))
+        return cls(
+            keys=keys.take(_joined(ads)),
+            starts=np.repeat(np.array(buckets) * bucket_seconds, sizes),
+            counts=_joined(counts),
+            late=_joined(late),
+            estimates=Estimates(
+                _joined(rate),
+                _joined(lower),
+                _joined(upper),
+                None if forgetting[0] is None else _joined(forgetting),
+            ),
+            held=np.repeat(held, sizes),
+            seeded=seeded,
+        )
+
     def __len__(self) -> int:
         return len(self.keys)
 
@@ -82,3 +109,7 @@ class Rows:
         lines = io.BytesIO()
         frame.write_ndjson(lines)
         return Texts.split(lines.getbuffer(), ord("\n"))
+
+
+def _joined(columns: Sequence[npt.NDArray[Any]]) -> npt.NDArray[Any]:
+    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)

@@ -13,9 +13,9 @@ from typing import Any
 import fastavro
 import numpy as np
 
+from streamproc.columns.groups import grouped
 from streamproc.columns.kernel import Bytes, Ints
 from streamproc.columns.texts import Texts, as_bytes
-from streamproc.count.shards import grouped
 from streamproc.decode.selector import Rejects
 from streamproc.registry.avro_walk import MISSING, Leaf, Walk
 from streamproc.registry.client import Schema

@@ -12,8 +12,8 @@ import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, at, inlined, kernel
 from streamproc.columns.texts import Texts
-from streamproc.decode.batches import varint
 from streamproc.decode.json_values import MAX_DEPTH
+from streamproc.decode.records import varint
 
 # A step is an operation and two numbers.
 NUMBER = 0  # A varint from a to b.

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from streamproc.columns.groups import grouped
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import grouped
 from streamproc.decode.decoder import Format
 from streamproc.decode.json_values import JsonValues
 from streamproc.registry.client import Registry, Schema

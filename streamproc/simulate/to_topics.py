@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
+from streamproc.columns.groups import grouped
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import grouped, partitions_of
 from streamproc.errors import BrokerError, SettingsError
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.connection import check_connection, client_options
@@ -21,6 +21,7 @@ from streamproc.kafka.failures import KAFKA_TROUBLE, describe
 from streamproc.kafka.sending import send_columns
 from streamproc.kafka.topics import Topic
 from streamproc.settings.connection import ConnectionSettings
+from streamproc.shuffle.shards import partitions_of
 from streamproc.simulate.records import PART_RECORDS, both_inputs, records
 
 MARK = b'"simulated":true'

@@ -12,18 +12,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.close.clock import RECENT, VOTES, Clock, Report
+from streamproc.columns.groups import grouped
 from streamproc.columns.kernel import Ints
+from streamproc.count.clock import RECENT, VOTES, Clock, Report
 from streamproc.count.dead_share import DeadShare
-from streamproc.count.shards import grouped
 from streamproc.count.tally import Cells, Tally
-from streamproc.decode.batches import BadBatch, Chunk, Records, read_records
+from streamproc.decode.batches import Chunk
 from streamproc.decode.decoder import Decoded, Decoder
+from streamproc.decode.records import BadBatch, Records, read_records
 from streamproc.decode.selector import Observations
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.messages import Counts, Part, Position, Total, chained, parts_by_shard
-from streamproc.tasks.plan import ALL_TIME, Plan
+from streamproc.shuffle.messages import Counts, Part, Total, chained, parts_by_shard
+from streamproc.tasks.plan import ALL_TIME, Plan, Position
 
 MAX_PIECES = 24
 """A chunk may unpack to a thousand times its size, and one call must stay short."""

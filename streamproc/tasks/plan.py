@@ -1,4 +1,4 @@
-"""What is fixed when an app is created. Every worker reads the same plan from the control topic."""
+"""What the control topic holds: the plan, which is fixed when an app is created, and tasks' positions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from streamproc.settings.base import spell_duration
 from streamproc.settings.estimator import EstimatorSettings
 from streamproc.settings.records import Fields, Side
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.messages import FORMAT
+from streamproc.state.format import FORMAT, check_format
 
 ALL_TIME = 2**62
 
@@ -53,6 +53,15 @@ class Plan(msgspec.Struct):
                 )
 
 
+class Position(msgspec.Struct):
+    """Where a task resumes. It is committed with the task's work, and outlives the group's offsets."""
+
+    next: int
+    serial: int = 0
+    """A shard's number of checkpoints, which its manifest must match."""
+    done: bool = False
+
+
 def read_plan(stored: bytes) -> Plan:
     try:
         fields = msgspec.json.decode(stored, type=dict[str, Any])
@@ -62,17 +71,6 @@ def read_plan(stored: bytes) -> Plan:
         raise StateError(
             f"the app's control topic holds no plan of ours ({error}): use another --app-id"
         ) from None
-
-
-def check_format(found: object) -> None:
-    """Raises ValueError for what no release would have written."""
-    if not isinstance(found, int):
-        raise ValueError("it names no format")
-    if found != FORMAT:
-        raise StateError(
-            f"the app's state is in format {found}, and this release reads format {FORMAT}: "
-            "run the release that wrote it, or a later one"
-        )
 
 
 def inputs(settings: WorkerSettings) -> Mapping[str, list[Fields]]:

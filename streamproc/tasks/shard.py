@@ -10,22 +10,23 @@ from collections import Counter
 import msgspec
 import numpy as np
 
+from streamproc.close.open_buckets import OpenBuckets
 from streamproc.close.rule import Rule
+from streamproc.close.totals import Adder
 from streamproc.close.watermark import Watermark
 from streamproc.columns.texts import Texts
-from streamproc.decode.batches import BadBatch, Chunk, read_records
+from streamproc.decode.batches import Chunk
+from streamproc.decode.records import BadBatch, read_records
 from streamproc.errors import StateError
+from streamproc.estimate.ads import Ads
 from streamproc.estimate.fleet import Fleet
-from streamproc.publish.rows import Rows
+from streamproc.publish.rows import Closed, Rows
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks import messages
-from streamproc.tasks.ads import Ads
-from streamproc.tasks.closer import Closed, Closer
-from streamproc.tasks.messages import LATE, LATE_AND_HELD, SEED, Beat, Counts, Position
-from streamproc.tasks.open_buckets import OpenBuckets
-from streamproc.tasks.pages import Changes, Pages, Store
-from streamproc.tasks.plan import ALL_TIME, Plan
+from streamproc.shuffle import messages
+from streamproc.shuffle.messages import LATE, LATE_AND_HELD, SEED, Beat, Counts
+from streamproc.state.pages import Changes, Pages, Store
+from streamproc.tasks.plan import ALL_TIME, Plan, Position
 
 _EXPIRY_SWEEPS = 90
 
@@ -62,7 +63,7 @@ class ShardTask:
             fleet.pooled = np.array(self.progress.pooled)
         self.ads = Ads(pages, fleet, keep_latest=not plan.is_replay)
         self._open = OpenBuckets(pages)
-        self._closer = Closer(settings, plan.first_bucket, pages, self.ads)
+        self._adder = Adder(settings, plan.first_bucket, pages)
         self.outcomes: Counter[str] = Counter()
 
     @property
@@ -101,17 +102,18 @@ class ShardTask:
         """Closes due buckets until it has enough rows. None if no due bucket has any."""
         due, first, closed, rows = self._due, self._plan.first_bucket, list[Closed](), 0
         for bucket in sorted(bucket for bucket in self._open.buckets() if bucket <= due):
-            if closed and (rows >= enough_rows or closed[-1].bucket < first <= bucket):
+            if closed and (rows >= enough_rows or closed[-1][0].bucket < first <= bucket):
                 break
             held = self.progress.watermark.outages.is_held(bucket)
-            if one := self._closer.close(bucket, self._open.take(bucket), held, self.outcomes):
-                closed.append(one)
-                rows += len(one.ads)
+            parts = self._open.take(bucket)
+            if totals := self._adder.totals(bucket, parts, held, self.ads.index, self.outcomes):
+                closed.append((totals, self.ads.update(bucket, totals.ads, *totals.trusted)))
+                rows += len(totals.ads)
             self.progress.closed = bucket
         else:
             if not self._plan.is_replay:
                 self.progress.closed = max(self.progress.closed, due)
-        return self._closer.rows(closed, self.outcomes) if closed else None
+        return self._rows(closed) if closed else None
 
     def expire(self) -> Texts:
         """Removes idle ads, and returns their keys. Whenever it runs, rates come out the same."""
@@ -125,7 +127,7 @@ class ShardTask:
         """The pages to commit with the rows closed since the last call, and with `position`."""
         self._open.save()
         self.ads.save()
-        self._closer.save()
+        self._adder.save()
         self.progress.pooled = self.ads.fleet.pooled.tolist()
         self._pages.write("progress", messages.encode(self.progress))
         changes = self._pages.changes()
@@ -140,6 +142,20 @@ class ShardTask:
         if plan.ends is not None:
             return ALL_TIME if progress.finished >= plan.ends.keys() else -1
         return max(progress.watermark.due, plan.first_bucket - 1 if SEED in progress.finished else -1)
+
+    def _rows(self, closed: list[Closed]) -> Rows:
+        """The buckets are all of the seed, or none is."""
+        seeded = closed[0][0].bucket < self._plan.first_bucket
+        rows = Rows.of(closed, self.ads.index.keys, self._settings.bucket, seeded)
+        if not seeded:
+            late_impressions, late_events = rows.late.sum(axis=1).tolist()
+            self.outcomes.update(
+                rows=len(rows),
+                held=int(rows.held.sum()),
+                late_impressions=late_impressions,
+                late_events=late_events,
+            )
+        return rows
 
     def _file(self, counts: Counts) -> None:
         progress = self.progress

@@ -14,12 +14,12 @@ import msgspec
 
 from streamproc.columns.keys import CAMPAIGN_MARK, MAX_ID_BYTES
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import shards_of
 from streamproc.errors import StateError
+from streamproc.estimate.ads import Standing
 from streamproc.estimate.explanation import explain
 from streamproc.publish.rows import spell_time
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.ads import Standing
+from streamproc.shuffle.shards import shards_of
 from streamproc.worker.status import ShardStatus, Status
 
 MOST_ADS, LONGEST_ID = 1_000, 8 * MAX_ID_BYTES

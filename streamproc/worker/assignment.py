@@ -11,10 +11,10 @@ from streamproc.errors import StateError
 from streamproc.kafka.private.reader import Partition
 from streamproc.kafka.private.store import PageStore
 from streamproc.kafka.transactions import Transactor
+from streamproc.shuffle.messages import source_of
+from streamproc.state.pages import DamagedStateError
 from streamproc.tasks.count import CountTask
-from streamproc.tasks.messages import Position, source_of
-from streamproc.tasks.pages import DamagedStateError
-from streamproc.tasks.plan import inputs
+from streamproc.tasks.plan import Position, inputs
 from streamproc.tasks.shard import ShardTask
 from streamproc.worker.control import Control, task_name
 from streamproc.worker.counting import CountRunner

@@ -4,13 +4,12 @@ import asyncio
 
 import msgspec
 
-from streamproc.decode.batches import Records, read_records
+from streamproc.decode.records import Records, read_records
 from streamproc.errors import StateError
 from streamproc.kafka.private.reader import Partition, Reader
 from streamproc.kafka.topics import PLAN, POSITIONS, Names
 from streamproc.kafka.transactions import Transactor
-from streamproc.tasks.messages import Position
-from streamproc.tasks.plan import Plan, read_plan
+from streamproc.tasks.plan import Plan, Position, read_plan
 
 
 def task_name(partition: Partition) -> str:

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter
 
-from streamproc.close.clock import Report
+from streamproc.count.clock import Report
 from streamproc.decode.batches import Chunk
 from streamproc.decode.decoder import TryLater
 from streamproc.errors import InputError

@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from streamproc.errors import StateError
-from streamproc.tasks.pages import DamagedStateError
+from streamproc.state.pages import DamagedStateError
 
 MOST_WIPES = 2
 """The second is in case the disk failed again while the shard was being restored."""

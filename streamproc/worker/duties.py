@@ -7,13 +7,13 @@ from collections.abc import AsyncIterator
 
 from aiokafka import AIOKafkaProducer
 
-from streamproc.close.clock import Report
+from streamproc.count.clock import Report
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.failures import KAFKA_TROUBLE, describe
 from streamproc.kafka.transactions import STEP_SECONDS
 from streamproc.offline.progress import Progress
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.messages import Beat, encode
+from streamproc.shuffle.messages import Beat, encode
 from streamproc.tasks.plan import inputs
 from streamproc.worker.assignment import Assignment
 from streamproc.worker.control import Control, task_name

@@ -7,13 +7,13 @@ from collections import Counter
 from streamproc.columns.texts import Texts
 from streamproc.decode.batches import Chunk
 from streamproc.errors import StateError
+from streamproc.estimate.ads import Standing
 from streamproc.kafka.private.reader import Partition
 from streamproc.kafka.private.store import Partition as Table
 from streamproc.kafka.transactions import Transactor
-from streamproc.publish import messages
+from streamproc.publish import batches
 from streamproc.publish.rows import spell_time
-from streamproc.tasks.ads import Standing
-from streamproc.tasks.pages import Changes
+from streamproc.state.pages import Changes
 from streamproc.tasks.shard import ShardTask
 from streamproc.worker.control import send_position
 from streamproc.worker.runner import Context, Runner
@@ -105,15 +105,15 @@ class ShardRunner(Runner):
             for first in range(0, len(rows), BLOCK_ROWS):
                 await send(
                     await self.context.step(
-                        messages.row_batches, rows, slice(first, first + BLOCK_ROWS), output, latest
+                        batches.row_batches, rows, slice(first, first + BLOCK_ROWS), output, latest
                     )
                 )
         expired = await compute(task.expire)
         task.outcomes["expired"] += len(expired)
         if latest and (len(task.ads) or len(expired)):
-            await send(await compute(messages.tombstones, expired, latest))
+            await send(await compute(batches.tombstones, expired, latest))
             await send(
-                messages.fallback(task.ads.fleet.fallback(), task.progress.closed * settings.bucket, latest)
+                batches.fallback(task.ads.fleet.fallback(), task.progress.closed * settings.bucket, latest)
             )
 
     def _write(self, changes: Changes, offset: int) -> None:

@@ -9,7 +9,7 @@ from streamproc.errors import InputError
 from streamproc.offline.counts import CountsFile
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.messages import SEED, Counts, Part, chained, encode, parts_by_shard
+from streamproc.shuffle.messages import SEED, Counts, Part, chained, encode, parts_by_shard
 
 
 def seed_messages(settings: WorkerSettings, first_bucket: int, limit: int) -> Iterator[tuple[int, bytes]]:

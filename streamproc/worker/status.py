@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from streamproc.columns.texts import Texts
+from streamproc.estimate.ads import Standing
 from streamproc.estimate.fleet import Estimates
 from streamproc.settings.records import Side
-from streamproc.tasks.ads import Standing
 
 STUCK_SECONDS = 120
 Phase = Literal["starting", "rebalancing", "running", "reconnecting", "stopping"]

@@ -11,7 +11,7 @@ from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Reader
 from streamproc.kafka.transactions import stop_producer
 from streamproc.offline.progress import Progress
-from streamproc.tasks.pages import DamagedStateError
+from streamproc.state.pages import DamagedStateError
 from streamproc.tasks.plan import Plan
 from streamproc.worker import duties
 from streamproc.worker.control import Control

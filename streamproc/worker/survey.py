@@ -9,15 +9,15 @@ from contextlib import aclosing
 from statistics import median_high
 from typing import TypeVar
 
-from streamproc.decode.batches import Records, read_records
 from streamproc.decode.decoder import Decoded, Decoder, Formats, TryLater
+from streamproc.decode.records import Records, read_records
 from streamproc.errors import InputError, SettingsError
 from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Partition, Reader
 from streamproc.offline.history import span_of
 from streamproc.publish.rows import spell_time
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.messages import source_of
+from streamproc.shuffle.messages import source_of
 from streamproc.tasks.plan import Plan, fixed_settings, inputs
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from streamproc.kafka.topics import Names
 from streamproc.offline.progress import Progress, silent
 from streamproc.registry.formats import formats
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.pages import DamagedStateError
+from streamproc.state.pages import DamagedStateError
 from streamproc.worker.duties import report_interval
 from streamproc.worker.setup import Job
 from streamproc.worker.status import Status

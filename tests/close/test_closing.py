@@ -2,9 +2,9 @@
 
 import pytest
 
-from streamproc.close.clock import HOLD, Report
 from streamproc.close.rule import Rule
 from streamproc.close.watermark import Watermark
+from streamproc.count.clock import HOLD, Report
 from tests.close.traffic import DUE, END, Scene, kept_back
 from tests.oracle_rows import HOUR, NEW_YEAR, iso
 from tests.simulation import DAY, EVENTS, EVERYTHING, IMPRESSIONS, MINUTE, WEEK, assert_once_and_in_order

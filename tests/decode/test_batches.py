@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.decode.batches import BadBatch, CorruptFetchError, read_chunk
+from streamproc.decode.batches import CorruptFetchError, read_chunk
+from streamproc.decode.records import BadBatch
 from tests.batches import CODECS, HEADER_BYTES, batch, marker, ours, resealed, theirs
 
 texts = st.none() | st.binary(max_size=20) | st.sampled_from([63, 64, 8_192]).map(bytes)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from streamproc.tasks.messages import FORMAT, Position
-from streamproc.tasks.plan import read_plan
+from streamproc.state.format import FORMAT
+from streamproc.tasks.plan import Position, read_plan
 from tests.oracle_rows import HOUR, NEW_YEAR
 from tests.simulation import DAY, EVENTS, IMPRESSIONS, App
 

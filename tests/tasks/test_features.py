@@ -11,7 +11,7 @@ from streamproc.offline.rates import rate_rows
 from streamproc.offline.sources import read_history
 from streamproc.publish.rows import TIME_FORMAT
 from streamproc.settings.history import HistorySettings
-from streamproc.tasks.messages import Position
+from streamproc.tasks.plan import Position
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, iso, traffic
 from tests.simulation import DAY, EVENTS, IMPRESSIONS, App, by_key
 

@@ -4,8 +4,9 @@ import random
 
 import numpy as np
 
+from streamproc.close import open_buckets
 from streamproc.columns.texts import Texts
-from streamproc.tasks import ads, open_buckets
+from streamproc.estimate import ads
 from tests.oracle_rows import HOUR, NEW_YEAR, assert_right, expected_rows, iso, traffic
 from tests.simulation import DAY, EVENTS, IMPRESSIONS, WEEK, App
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from streamproc.tasks.messages import FORMAT
+from streamproc.state.format import FORMAT
 from tests.oracle_rows import assert_right, expected_rows
 from tests.simulation import DAY, EVENTS, by_key
 from tests.tasks.stored_state import ESTIMATORS, SPANS, load, records

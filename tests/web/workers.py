@@ -10,9 +10,9 @@ import numpy as np
 
 from streamproc.cli.run import Options
 from streamproc.columns.texts import Texts
+from streamproc.estimate.ads import Ads
 from streamproc.estimate.fleet import Fleet
-from streamproc.tasks.ads import Ads
-from streamproc.tasks.pages import Pages
+from streamproc.state.pages import Pages
 from streamproc.web.address import listen
 from streamproc.web.server import serving
 from streamproc.worker.status import ShardStatus, Status

@@ -9,7 +9,7 @@ import pytest
 from streamproc.errors import StateError
 from streamproc.kafka.private import store
 from streamproc.kafka.private.store import Partition
-from streamproc.tasks.pages import DamagedStateError, Pages
+from streamproc.state.pages import DamagedStateError, Pages
 from streamproc.worker.disk import MOST_WIPES, DamagedShardsError, Wipes, own_folder
 from tests.integration.faults import corrupt
 

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import CAMPAIGN_MARK
-from streamproc.decode.batches import Records
 from streamproc.decode.decoder import Decoded, Formats
+from streamproc.decode.records import Records
 from streamproc.decode.scalars import Scalars
 from streamproc.errors import InputError
 from streamproc.inspect.doctor.findings import Findings

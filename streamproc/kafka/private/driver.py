@@ -19,7 +19,8 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 from mode import Service
 
-from streamproc.decode.batches import Chunk, Records, read_records
+from streamproc.decode.batches import Chunk
+from streamproc.decode.records import Records, read_records
 from streamproc.kafka.failures import TaskEndedError
 from streamproc.kafka.private.reader import OutOfRange, Reader
 

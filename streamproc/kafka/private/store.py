@@ -17,7 +17,7 @@ from faust.stores import rocksdb
 from faust.types import TP, CollectionT, EventT
 
 from streamproc.errors import StateError
-from streamproc.tasks.pages import Changes, DamagedStateError
+from streamproc.state.pages import Changes, DamagedStateError
 
 _SPARE_BYTES = 16 << 20
 _LOG_BYTES = 1 << 20

@@ -1,19 +1,16 @@
-"""What tasks send each other through the counts topic, and what they store. It is all format 1.
-
-Any change here that an older release cannot read, or the reverse, needs a new format and a migration.
-"""
+"""What count tasks send to shards through the counts topic. It is stored, and so part of `state.format`."""
 
 from collections.abc import Iterable, Iterator
 
 import msgspec
 import numpy as np
 
-from streamproc.close.clock import Report
+from streamproc.columns.groups import grouped
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import grouped, shards_of
+from streamproc.count.clock import Report
 from streamproc.count.tally import Cells
+from streamproc.shuffle.shards import shards_of
 
-FORMAT = 1
 SEED = -1
 """The source of the counts from --seed-counts."""
 
@@ -81,15 +78,6 @@ class Beat(msgspec.Struct, array_like=True, tag=1):
 
     partitions: int
     reports: list[Report]
-
-
-class Position(msgspec.Struct):
-    """Where a task resumes. It is committed with the task's work, and outlives the group's offsets."""
-
-    next: int
-    serial: int = 0
-    """A shard's number of checkpoints, which its manifest must match."""
-    done: bool = False
 
 
 encode = msgspec.msgpack.encode

@@ -15,7 +15,7 @@ from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates, Fleet
-from streamproc.tasks.pages import Pages, Store, read_committed
+from streamproc.state.pages import Pages, Store, read_committed
 
 PAGE = 8_192
 LATEST = np.dtype([(name, "<f8") for name in Estimates._fields])

@@ -3,9 +3,10 @@ from aiokafka.partitioner import murmur2
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamproc.columns.groups import grouped
 from streamproc.columns.keys import make_keys
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import grouped, partitions_of, shards_of
+from streamproc.shuffle.shards import partitions_of, shards_of
 from tests.oracle_rows import java_partition
 
 

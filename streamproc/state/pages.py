@@ -14,8 +14,7 @@ import lz4.block
 import msgspec
 
 from streamproc.errors import StateError
-from streamproc.tasks.messages import FORMAT
-from streamproc.tasks.plan import check_format
+from streamproc.state.format import FORMAT, check_format
 
 MANIFEST = b"manifest"
 Changes = list[tuple[bytes, bytes | None]]

@@ -22,20 +22,6 @@ def shards_of(keys: Texts, shards: int) -> Ints:
     return partitions_of(ids if campaigns is None else campaigns, shards)
 
 
-def grouped(groups: Ints) -> list[tuple[int, Ints]]:
-    """Each distinct value, rising, with the rows that have it, in their order."""
-    if not len(groups):
-        return []
-    low, high = int(groups.min()), int(groups.max())
-    if low == high:
-        return [(low, np.arange(len(groups)))]
-    # numpy sorts 16-bit numbers by radix, in linear time.
-    order = np.argsort((groups - low).astype(np.min_scalar_type(high - low)), kind="stable")
-    ranked = groups[order]
-    cuts = np.flatnonzero(ranked[1:] != ranked[:-1]) + 1
-    return list(zip(ranked[np.append(0, cuts)].tolist(), np.split(order, cuts), strict=True))
-
-
 @bare_kernel
 def _murmur2(data: Bytes, starts: Ints, ends: Ints, modulus: int, out: Ints) -> None:
     m, low32 = 0x5BD1E995, 0xFFFFFFFF

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from streamproc.count.tally import Tally
-from streamproc.tasks.messages import Part, encode
-from streamproc.tasks.pages import Pages
+from streamproc.shuffle.messages import Part, encode
+from streamproc.state.pages import Pages
 
 MAX_FRESH_BYTES = 16 << 20
 MAX_PAGES = 256

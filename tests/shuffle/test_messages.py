@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from streamproc.columns.texts import Texts
 from streamproc.count.tally import Cells
-from streamproc.tasks.messages import Counts, Part, Total, chained, decode_message, parts_by_shard
+from streamproc.shuffle.messages import Counts, Part, Total, chained, decode_message, parts_by_shard
 from tests.oracle_rows import java_partition
 
 keys = st.builds(str.__mul__, st.sampled_from(["a", "é", "ad-7"]), st.sampled_from([1, 2, 30, 256]))

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamproc.columns.groups import grouped
 from streamproc.columns.keys import FALLBACK_ID, join_ids, split_keys
 from streamproc.columns.texts import Texts
-from streamproc.count.shards import grouped, partitions_of
 from streamproc.estimate.fleet import Estimates
 from streamproc.publish.framing import Framed, frame
 from streamproc.publish.rows import Rows, spell_time
+from streamproc.shuffle.shards import partitions_of
 
 _STRETCH = 6
 """A partition takes one batch a round trip, and each costs as much as 500 rows, so they should be few."""

@@ -1,49 +1,49 @@
-"""Closes one bucket of a shard: sums its parts by ad, and moves each ad's estimate.
+"""Sums a closing bucket's parts by ad.
 
 Counts that are late for a held bucket are shown, but like those of the held bucket they move no rate.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from streamproc.close.dedupe import Dedupe
+from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints
 from streamproc.count.tally import Cells, scaled_up
-from streamproc.estimate.fleet import Estimates
-from streamproc.publish.rows import Rows
 from streamproc.settings.records import Side
 from streamproc.settings.worker import WorkerSettings
-from streamproc.tasks.ads import Ads
-from streamproc.tasks.messages import LATE, LATE_AND_HELD, ON_TIME, Part
-from streamproc.tasks.pages import Pages
+from streamproc.shuffle.messages import LATE, LATE_AND_HELD, ON_TIME, Part
+from streamproc.state.pages import Pages
 
 
-class Closed(NamedTuple):
+class Totals(NamedTuple):
+    """The counts have a line for each input, and a column for each of `ads`."""
+
     bucket: int
-    ads: Ints
-    totals: Ints
-    late: Ints
-    estimates: Estimates
     held: bool
+    ads: Ints
+    counts: Ints
+    late: Ints
+    trusted: Ints
+    """Those that may move a rate."""
 
 
-class Closer:
-    def __init__(self, settings: WorkerSettings, first_bucket: int, pages: Pages, ads: Ads) -> None:
+class Adder:
+    def __init__(self, settings: WorkerSettings, first_bucket: int, pages: Pages) -> None:
         """Buckets before `first_bucket` are a seed, whose counts are scaled up already."""
-        self._bucket_seconds, self._first_bucket = settings.bucket, first_bucket
-        self._pages, self._ads = pages, ads
+        self._first_bucket, self._pages = first_bucket, pages
         self._sample_rates = [settings.fields(side).sample_rate for side in Side]
         self._dedupe = Dedupe(settings.dedupe_window, settings.bucket)
         for name in pages.names("seen"):
             self._dedupe.seen[int(name.partition("/")[2])] = np.frombuffer(pages.read(name), "<i8")
 
-    def close(self, bucket: int, parts: Iterable[Part], held: bool, outcomes: Counter[str]) -> Closed | None:
-        """None if every event was a repeat, and there is nothing else."""
-        index = self._ads.index
+    def totals(
+        self, bucket: int, parts: Iterable[Part], held: bool, index: Index, outcomes: Counter[str]
+    ) -> Totals | None:
+        """`index` numbers the ads. None if every event was a repeat, and there is nothing else."""
         found: list[tuple[int, int, Ints, Ints]] = []
         singles: list[tuple[int, Cells]] = []
         for part in parts:
@@ -73,36 +73,7 @@ class Closer:
                 sums[:, side] = scaled_up(sums[:, side], rate)
 
         trusted = np.zeros_like(sums[ON_TIME]) if held else sums[ON_TIME] - sums[LATE_AND_HELD]
-        return Closed(bucket, ads, sums[ON_TIME], sums[LATE], self._ads.update(bucket, ads, *trusted), held)
-
-    def rows(self, closed: list[Closed], outcomes: Counter[str]) -> Rows:
-        """The buckets must all be of the seed, or none."""
-        buckets, ads, totals, late, estimates, held = zip(*closed, strict=True)
-        sizes = list(map(len, ads))
-        rate, lower, upper, forgetting = zip(*estimates, strict=True)
-        rows = Rows(
-            keys=self._ads.index.keys.take(_joined(ads)),
-            starts=np.repeat(np.array(buckets) * self._bucket_seconds, sizes),
-            counts=_joined(totals),
-            late=_joined(late),
-            estimates=Estimates(
-                _joined(rate),
-                _joined(lower),
-                _joined(upper),
-                None if forgetting[0] is None else _joined(forgetting),
-            ),
-            held=np.repeat(held, sizes),
-            seeded=buckets[0] < self._first_bucket,
-        )
-        if not rows.seeded:
-            late_impressions, late_events = rows.late.sum(axis=1).tolist()
-            outcomes.update(
-                rows=len(rows),
-                held=int(rows.held.sum()),
-                late_impressions=late_impressions,
-                late_events=late_events,
-            )
-        return rows
+        return Totals(bucket, held, ads, sums[ON_TIME], sums[LATE], trusted)
 
     def save(self) -> None:
         stored = set(self._pages.names("seen"))
@@ -124,7 +95,3 @@ class Closer:
         outcomes["duplicate"] += len(firsts) - int(firsts.sum())
         masks = np.split(firsts, np.cumsum([len(cells.counts) for _, cells in singles])[:-1])
         return [(lateness, cells.take(mask)) for (lateness, cells), mask in zip(singles, masks, strict=True)]
-
-
-def _joined(columns: Sequence[npt.NDArray[Any]]) -> npt.NDArray[Any]:
-    return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamproc.errors import StateError
-from streamproc.tasks.pages import MANIFEST, DamagedStateError, Pages, read_committed
+from streamproc.state.pages import MANIFEST, DamagedStateError, Pages, read_committed
 
 PIECE = 40
 NAMES = ["a/1", "a/10", "b/1"]

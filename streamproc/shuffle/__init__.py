@@ -1,0 +1,1 @@
+"""How partial counts reach their ad's shard, through the counts topic."""
