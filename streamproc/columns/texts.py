@@ -9,7 +9,7 @@ import numpy.typing as npt
 import polars as pl
 
 from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
-from streamproc.columns.machine import copy_bytes
+from streamproc.columns.machine import copy_bytes, word_at
 
 Rows = npt.NDArray[np.integer[Any]] | Mask | slice
 
@@ -93,11 +93,12 @@ class Texts:
         return joined.str.split("\0").explode()
 
     def buffer_is_utf8(self) -> bool:
-        """polars checks with SIMD, ten times as fast as `bytes.decode` where there are accents."""
-        if self.data.max(initial=0) < 128:
-            return True
+        """Stretches of ASCII are skipped. polars checks the rest, ten times as fast as `bytes.decode`."""
+        rest = np.empty(len(self.data), np.uint8)
+        size = _skip_ascii(self.data, rest)
         try:
-            pl.Series([self.data.tobytes()]).cast(pl.String)
+            if rest[:size].max(initial=0) >= 128:
+                pl.Series([rest[:size].tobytes()]).cast(pl.String)
         except pl.exceptions.PolarsError:
             return False
         return True
@@ -110,3 +111,16 @@ def _pack(data: Bytes, starts: Ints, lengths: Ints, terminator: int, out: Bytes)
         copy_bytes(out, to, data, starts[row], lengths[row])
         to += lengths[row] + 1
         out[at(to - 1)] = terminator
+
+
+@bare_kernel
+def _skip_ascii(data: Bytes, rest: Bytes) -> int:
+    """Drops eight bytes of ASCII that follow eight more, which can neither mend nor break a character."""
+    size, before, whole = 0, at(0), len(data) - len(data) % 8
+    for start in range(0, whole, 8):
+        word = word_at(data, start)
+        copy_bytes(rest, size, data, start, 8)
+        size += 8 * ((word | before) & at(0x8080808080808080) != 0)
+        before = word
+    copy_bytes(rest, size, data, whole, len(data) - whole)
+    return size + len(data) - whole

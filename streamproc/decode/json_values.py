@@ -131,14 +131,14 @@ def _depth(text: str) -> int:
 def _look_plain(data: Bytes, starts: Ints, ends: Ints, plain: Mask) -> None:
     """Which values are `{...}` but for white space, with too few brackets to be nested too deep."""
     for row in range(len(starts)):
-        start, end, opened = starts[row], ends[row], 0
+        start, end, opened = starts[row], ends[row], np.uint32(0)
         while start < end and data[at(start)] <= 32:
             start += 1
         while start < end and data[at(end - 1)] <= 32:
             end -= 1
         if end - start > 2 * MAX_DEPTH:
             for i in range(at(start), at(end)):
-                opened += (data[i] | 32) == 123
+                opened = np.uint32(opened + np.uint32(np.uint8(data[i] | 32) == 123))  # Narrow, for SIMD.
         plain[row] = (
             start < end and data[at(start)] == 123 and data[at(end - 1)] == 125 and opened <= MAX_DEPTH
         )

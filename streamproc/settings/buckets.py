@@ -31,4 +31,4 @@ class SpanSettings(Settings, title="Span of time"):
     from_: Moment | None = Field(None, validation_alias="streamproc_from")
     """Publish only buckets that start at or after this time (UTC unless it has an offset)."""
     until: Moment | None = None
-    """Publish only buckets that start before this time."""
+    """Publish only buckets that start before this time. Not for run, which has no end."""

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from streamproc.columns.keys import make_keys, split_keys
@@ -49,3 +49,16 @@ def test_a_key_splits_into_the_id_and_campaign_that_made_it(pairs):
     found = split_keys(make_keys(Texts.of(ids), Texts.of(campaigns)))
     assert [texts.to_list() for texts in found] == [ids, campaigns]
     assert split_keys(make_keys(Texts.of(ids), None))[1] is None
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [b"a" * size for size in (1, 7, 8, 16, 24)] + [b"\xc3", b"\xa9", b"\xe2\x82", "é€😀".encode()]
+        )
+    )
+)
+@example([b"a" * 7, b"\xc3", b"a" * 16, b"\xa9"])
+def test_a_buffer_is_utf8_when_python_says_so(parts):
+    data = b"".join(parts)
+    assert Texts.of_bytes([data]).buffer_is_utf8() == (data.decode(errors="ignore").encode() == data)
