@@ -1,5 +1,6 @@
-"""Three machine operations that numba has no word for. They work only in kernels, and check no bounds.
+"""Three machine operations that numba has no word for. They work only in kernels.
 
+Like indexing, they check bounds only under NUMBA_BOUNDSCHECK=1.
 Kernels that use them are cached by their own file's date: after a change here, clear `__pycache__`.
 """
 
@@ -19,14 +20,18 @@ _operation = cast(Callable[[Callable[..., Any]], Any], intrinsic)
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, length: Any = None) -> Any:
+    fields = context.make_array(kind)(context, builder, array)
+    if length is not None and context.enable_boundscheck:
+        for edge in (index, length, builder.add(index, length)):
+            cgutils.do_boundscheck(context, builder, edge, builder.add(fields.nitems, _INT64(1)))  # type: ignore[no-untyped-call]
+    return builder.gep(fields.data, [index])
 
 
 def _copy(_: Any, out: Any, to: Any, data: Any, start: Any, length: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
-        target = _address(context, builder, out, *given[:2])
-        source = _address(context, builder, data, *given[2:4])
+        target = _address(context, builder, out, *given[:2], given[4])
+        source = _address(context, builder, data, *given[2:])
         cgutils.raw_memcpy(builder, target, source, given[4], 1)  # type: ignore[no-untyped-call]
 
     return types.void(out, types.int64, data, types.int64, types.int64), emit
@@ -34,9 +39,8 @@ def _copy(_: Any, out: Any, to: Any, data: Any, start: Any, length: Any) -> Any:
 
 def _word_at(_: Any, data: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        return builder.load(
-            builder.bitcast(_address(context, builder, data, *given), _INT64.as_pointer()), align=1
-        )
+        address = _address(context, builder, data, *given, _INT64(8))
+        return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
 
     return types.uint64(data, types.int64), emit
 
