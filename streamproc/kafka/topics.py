@@ -118,4 +118,8 @@ def check(topic: Topic, partitions: int, config: dict[str, str]) -> Destination:
             f"the topic {topic.name} needs max.message.bytes of {SMALLEST_MESSAGE_BYTES} or more"
         )
     # The rest is for headers, and for data that grows when it is compressed.
-    return Destination(topic.name, partitions, min(limit, MESSAGE_BYTES) * 7 // 8)
+    batch_bytes = min(limit, MESSAGE_BYTES) * 7 // 8
+    # A broker that compresses anew holds its own result to the limit.
+    return Destination(
+        topic.name, partitions, batch_bytes, config.get("compression.type") in ("producer", "lz4")
+    )

@@ -131,13 +131,14 @@ def test_the_counts_topic_is_trimmed_but_never_past_what_a_shard_has_committed(a
     feed.assert_right()
 
 
-def test_counts_pages_and_rows_fit_the_smallest_message_limit(app):
+@pytest.mark.parametrize("codec", ["producer", "uncompressed"])
+def test_counts_pages_and_rows_fit_the_smallest_message_limit(app, codec):
     small = {"max_message_bytes": str(SMALLEST_MESSAGE_BYTES)}
     app.create_inputs()
     app.create(f"{app.id}-control", 2, cleanup_policy="compact", **small)
     app.create(f"{app.id}-counts", 1, **small)
     app.create(f"{app.id}-state-changelog", 1, cleanup_policy="compact", **small)
-    app.create(app.output, 1, **small)
+    app.create(app.output, 1, compression_type=codec, **small)
     with feeding(app, ads=3_000, per_tick=60) as feed:
         worker = app.start("--shards", 1, waits=PATIENT)
         feed.wait_for_output()

@@ -38,3 +38,12 @@ def test_an_internal_topic_of_another_width_or_with_hidden_settings_is_refused()
 
 def test_the_changelog_keeps_its_tombstones_for_a_broker_that_is_down_for_days():
     assert int(NEEDED["app-state-changelog"].config(3)["delete.retention.ms"]) >= 3 * 86_400_000
+
+
+@pytest.mark.parametrize(
+    ("codec", "kept"),
+    [("producer", True), ("lz4", True), ("uncompressed", False), ("snappy", False), (None, False)],
+)
+def test_batches_are_sized_as_compressed_only_where_the_broker_is_known_to_keep_them_so(codec, kept):
+    config = {"compression.type": codec} if codec else {}
+    assert topics.check(NEEDED[SETTINGS.output_topic], 4, config).stays_packed == kept
