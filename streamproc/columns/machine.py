@@ -30,7 +30,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, leng
 
 def _copy(_: Any, out: Any, to: Any, data: Any, start: Any, length: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> None:
-        target = _address(context, builder, out, *given[:2], given[4])
+        target = _address(context, builder, out, given[0], given[1], given[4])
         source = _address(context, builder, data, *given[2:])
         cgutils.raw_memcpy(builder, target, source, given[4], 1)  # type: ignore[no-untyped-call]
 
@@ -39,7 +39,7 @@ def _copy(_: Any, out: Any, to: Any, data: Any, start: Any, length: Any) -> Any:
 
 def _word_at(_: Any, data: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        address = _address(context, builder, data, *given, _INT64(8))
+        address = _address(context, builder, data, given[0], given[1], _INT64(8))
         return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
 
     return types.uint64(data, types.int64), emit

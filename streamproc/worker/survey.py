@@ -73,7 +73,7 @@ async def make_plan(
             if records := await sample(reader, partition, starts[partition], ends[partition], 10 * SAMPLE):
                 columns = records.values, now, records.keys, records.timestamps
                 samples[partition] = await patiently(decoder.decode, *columns)
-        if warning := await compaction_warning(admin, topic):
+        for warning in await loss_warnings(admin, topic):
             log.warning("%s", warning)
         if settings.max_dead_share < 1:
             _refuse_if_unreadable(topic, samples.values())
@@ -95,13 +95,19 @@ async def make_plan(
     )
 
 
-async def compaction_warning(admin: Admin, topic: str) -> str | None:
-    """Compaction leaves only gaps in the offsets, as transactions do, so what it took cannot be told."""
-    if "compact" in (await admin.configs([topic]))[topic].get("cleanup.policy", ""):
-        return (
+async def loss_warnings(admin: Admin, topic: str) -> list[str]:
+    """Of settings by which an input loses records, and its offsets do not show it."""
+    config, warnings = (await admin.configs([topic]))[topic], []
+    if "compact" in config.get("cleanup.policy", ""):
+        warnings.append(
             f"{topic} is compacted, which removes records before they are counted: set cleanup.policy=delete"
         )
-    return None
+    if config.get("unclean.leader.election.enable") == "true":
+        warnings.append(
+            f"{topic} may lose records in an election, and reuse their offsets: "
+            "set unclean.leader.election.enable=false"
+        )
+    return warnings
 
 
 def _refuse_if_unreadable(topic: str, samples: Iterable[Decoded]) -> None:

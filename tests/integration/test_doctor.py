@@ -100,12 +100,15 @@ def test_each_fault_is_found_with_its_cure(app, impressions, options, code, word
 
 
 def test_one_fault_does_not_hide_the_others(app):
-    app.fill("impressions", records(), **{"cleanup.policy": "compact"})
+    app.fill(
+        "impressions", records(), **{"cleanup.policy": "compact", "unclean.leader.election.enable": "true"}
+    )
     app.fill("event", records())
     code, report = app.doctor("--time-field", "at", "--no-create-topics")
     assert code == 2
     for words in (f"is {app.name}.event meant?", "at is missing", "is compacted", "create it as below"):
         assert words in report
+    assert "may lose records in an election" in report
 
 
 def test_an_output_that_another_app_has_filled_is_refused(app):

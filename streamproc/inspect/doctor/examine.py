@@ -25,7 +25,7 @@ from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.plan import inputs
 from streamproc.worker.control import Control, task_name
 from streamproc.worker.setup import Job, new_plan, stored_plan
-from streamproc.worker.survey import SAMPLE, compaction_warning, sample, sources
+from streamproc.worker.survey import SAMPLE, loss_warnings, sample, sources
 
 MOST_PARTITIONS = 32
 REGISTRY_SECONDS = 5
@@ -121,7 +121,7 @@ async def _examine(job: Job, findings: Findings) -> None:
 async def _check_input(
     job: Job, admin: Admin, reader: Reader, topic: str, width: int, findings: Findings
 ) -> dict[Side, Counter[str]]:
-    if warning := await compaction_warning(admin, topic):
+    for warning in await loss_warnings(admin, topic):
         findings.warn(warning)
     partitions = [(topic, number) for number in range(width)]
     starts, ends = await reader.offsets(partitions, "start"), await reader.offsets(partitions, "stable")
