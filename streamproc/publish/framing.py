@@ -27,9 +27,9 @@ def frame(keys: Texts | None, values: Texts, limit: int, stretch: int = 1) -> It
     if keys is None:
         keys = Texts(values.data, values.starts, values.starts - 1)
     sizes = np.cumsum(keys.lengths.clip(0) + values.lengths.clip(0) + _RECORD_OVERHEAD)
-    first = used = 0
+    first, used, room = 0, 0, min(stretch, 2) * limit
     while first < len(values):
-        stop = max(int(np.searchsorted(sizes, used + limit * stretch, "right")), first + 1)
+        stop = max(int(np.searchsorted(sizes, used + room, "right")), first + 1)
         some_keys, some_values = keys.take(slice(first, stop)), values.take(slice(first, stop))
         out = np.empty(sizes[stop - 1] - used, np.uint8)
         size = _write_records(
@@ -39,11 +39,12 @@ def frame(keys: Texts | None, values: Texts, limit: int, stretch: int = 1) -> It
         )
         # The Java client reads only independent blocks, with no size in the header.
         body = lz4.frame.compress(out[:size], _FASTER, block_linked=False, store_size=False)
-        if len(body) > limit and stretch > 1:
-            stretch //= 2
-            continue
-        yield Framed(stop - first, body)
-        first, used = stop, int(sizes[stop - 1])
+        fits = len(body) <= limit or room == limit or stop == first + 1
+        # The next batch, or this one again, is sized by how well this one shrank.
+        room = int(limit * min(max(0.9 * size / len(body), 1), stretch))
+        if fits:
+            yield Framed(stop - first, body)
+            first, used = stop, int(sizes[stop - 1])
 
 
 @inlined

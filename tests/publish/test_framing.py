@@ -47,4 +47,4 @@ def test_a_batch_of_many_records_numbers_them_all():
 def test_records_that_compress_well_stretch_a_batch_only_as_far_as_allowed():
     values = Texts.of_bytes([b"x" * 976] * 60)
     assert [framed.records for framed in frame(None, values, 10_000)] == [10] * 6
-    assert [framed.records for framed in frame(None, values, 10_000, stretch=3)] == [30] * 2
+    assert [framed.records for framed in frame(None, values, 10_000, stretch=3)] == [20, 30, 10]
