@@ -1,6 +1,7 @@
 """A file's format follows its extension. Each format is a `Source` of uninterpreted cells."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -27,6 +28,8 @@ FORMATS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
 }
+# Left free, the guess among single-byte code pages is often wrong on tables of numbers.
+_USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -70,21 +73,14 @@ def open_bytes(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
 
 
 def detect_encoding(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
     with open_bytes(path) as (stream, _):
-        head = stream.read(1 << 16)
-        if b"\0" not in head:
-            head += stream.readline(1 << 16)  # Half a character would rule out UTF-8.
-    # Left free, the guess among single-byte code pages is often wrong on tables of numbers.
-    usual = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-    found = from_bytes(head, cp_isolation=usual if b"\0" in head else [usual[0], usual[-1]], threshold=9)
-    # Other text is hardly ever valid UTF-8 by chance, however messy the library finds that reading.
-    is_narrow = b"\0" not in head
-    best = next((m for m in found if is_narrow and "utf_8" in m.could_be_from_charset), found.best())
-    if best is None:
+        head = stream.read(1 << 16) + stream.readline(1 << 16)  # Half a character would rule out UTF-8.
+    found = chardet.detect(head, include_encodings=_USUAL_ENCODINGS)["encoding"]
+    if found is None:
         raise InputError(f"{path} is not text in a usual encoding: check its extension, or give --encoding")
-    return best.encoding
+    return codecs.lookup(found).name
 
 
 @contextmanager

@@ -218,4 +218,4 @@ def test_ids_that_a_float_has_rounded_are_refused():
 def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
     path = tmp_path / "odd.csv"
     path.write_text("ad_id,impressions\n" + "a\x9b2J\u202e,1\n" * 50, "utf-8")
-    assert detect_encoding(path) == "utf_8"
+    assert detect_encoding(path) == "utf-8"
