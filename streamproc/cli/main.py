@@ -61,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # No command has matrices large enough to gain from BLAS threads, which spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage. Collecting as often as usual doubles the start-up.
-    gc.set_threshold(100_000)
+    gc.set_threshold(500_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # Users' text may not fit the terminal's encoding.
     if arguments is None:

@@ -20,7 +20,8 @@ from streamproc.worker.runner import Context, Runner
 from streamproc.worker.status import ShardStatus
 
 log = logging.getLogger(__name__)
-BLOCK_ROWS = 16_384
+BLOCK_ROWS = 49_152
+"""Each block has a fixed cost of 2,000 rows' worth, and holds up the loop while it is encoded."""
 CLOSING_SECONDS = 3
 """No further bucket joins a transaction after this long."""
 QUIET_SECONDS = 60

@@ -46,6 +46,7 @@ class Worker:
         """Works until SIGTERM or SIGINT, and returns False, or until a replay is whole, and returns True."""
         # The libraries' own objects live for ever, and each full collection would go through them all.
         gc.freeze()
+        gc.set_threshold(100_000)
         _allow_more_sockets()
         return asyncio.run(self._until_signal())
 
