@@ -101,6 +101,7 @@ def main() -> None:
         for title in options.cases:
             case = CASES[title]
             loaded = prepare(cluster, case.load, options.records, options.seed, cache)
+            cluster.warm(f"{loaded.prefix}-impressions", f"{loaded.prefix}-events")
             for name in (name for name in options.contestants if case.peers or name == "streamproc"):
                 result = {"case": title, "contestant": name, "records": loaded.records}
                 try:

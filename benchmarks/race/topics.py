@@ -1,10 +1,12 @@
 """The little administration that the race needs."""
 
+import asyncio
 import time
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from streamproc.kafka.private.reader import Reader
 from tests.offsets import offsets
 
 PARTITIONS = 4
@@ -38,3 +40,15 @@ class Cluster:
         if not self.names().issuperset(names):
             return 0
         return sum(sum(offsets(self._admin, name, PARTITIONS, committed=True).values()) for name in names)
+
+    def warm(self, *names: str) -> None:
+        """Reads the topics through. Otherwise the first contestant alone would meet a cold page cache."""
+
+        async def read() -> None:
+            async with Reader({"bootstrap_servers": self.broker}) as reader:
+                partitions = [(name, number) for name in names for number in range(PARTITIONS)]
+                for partition, end in (await reader.offsets(partitions, "stable")).items():
+                    async for _ in reader.read(partition, 0, end):
+                        pass
+
+        asyncio.run(read())
