@@ -14,7 +14,7 @@ from itertools import count
 from streamproc.decode.batches import read_chunk
 from streamproc.decode.decoder import Decoder
 from streamproc.offline.history import span_of
-from streamproc.publish.batches import Destination, fallback, row_batches, tombstones
+from streamproc.publish.routing import Destination, fallback, row_batches, tombstones
 from streamproc.settings.worker import WorkerSettings
 from streamproc.shuffle.messages import Beat, encode, source_of
 from streamproc.tasks.count import CountTask

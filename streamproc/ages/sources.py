@@ -10,6 +10,7 @@ from streamproc.ages import names
 from streamproc.ages.ranges import AgeRange, parse_range
 from streamproc.errors import InputError, SettingsError
 from streamproc.files.header import fold
+from streamproc.files.sieve import LABEL
 from streamproc.files.table import LINE, Table
 from streamproc.settings.files import FileSettings
 
@@ -75,7 +76,7 @@ def read_ads(path: Path, wanted: Wanted, settings: FileSettings, targeting: Path
         age=age if own_age else None,
         lines=wanted.per_ad and ad is None,
         summed=bool(summed and ad),
-        time=time if targeting and time not in (*labels, *features.values()) else None,
+        time=time if time not in (*labels, *features.values()) else None,
     )
     notes = counts.notes
     if currency and (kinds := table[currency].drop_nulls().n_unique()) > 1:
@@ -197,9 +198,15 @@ def _joined(
         rows = _agreeing(rows, on, age, by, targets)
     ads = ads.with_columns(pl.col(on).cast(pl.String))
     joined = ads.join(rows, on=on, how="left", nulls_equal=True, maintain_order="left")
+    # A dated total reads like an ad's row, but is in no table of ads.
+    is_total = joined[LINE].is_null() & joined[ad].str.contains(LABEL).fill_null(False)
+    if is_total.any():
+        label, joined = joined.filter(is_total)[ad][0], joined.filter(~is_total)
+        notes.append(f"left out the rows of {label!r} as totals, since {targets.name} has no such ad")
     lost = joined.filter(pl.col(LINE).is_null())[ad]
     if len(lost) == len(joined):
-        raise InputError(f"{targets.name} lists none of the ads, such as {lost[0]!r}; do the ids match?")
+        example = lost[0] if len(lost) else ads[ad][0]
+        raise InputError(f"{targets.name} lists none of the ads, such as {example!r}; do the ids match?")
     notes += targets.notes
     if len(lost):
         notes.append(

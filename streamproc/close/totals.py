@@ -1,4 +1,4 @@
-"""Sums a closing bucket's parts by ad.
+"""Sums a closing bucket's parts by ad, less repeated events, and scales samples up.
 
 Counts that are late for a held bucket are shown, but like those of the held bucket they move no rate.
 """
@@ -32,6 +32,8 @@ class Totals(NamedTuple):
 
 
 class Adder:
+    """It keeps the ids of recent events in the shard's pages."""
+
     def __init__(self, settings: WorkerSettings, first_bucket: int, pages: Pages) -> None:
         """Buckets before `first_bucket` are a seed, whose counts are scaled up already."""
         self._first_bucket, self._pages = first_bucket, pages

@@ -6,30 +6,18 @@ texts are compared in full, so a collision costs time and never a wrong answer.
 """
 
 import secrets
-from typing import Any, TypeVar, cast
 
 import numpy as np
-import numpy.typing as npt
 
+from streamproc.columns.arrays import grown
 from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.machine import copy_bytes, prefetch, word_at
 from streamproc.columns.texts import Texts, as_bytes
 
-A = TypeVar("A", bound=npt.NDArray[Any])
 _BLOCK = 16_384
 _CACHED = 8_192
 _ROW_BITS = 0xFFFFFFFF
 _NO_TAGS = np.zeros(0, np.int64)
-
-
-def grown(array: A, size: int) -> A:
-    """`array`, or a longer copy padded with zeros, with room for `size` elements."""
-    if len(array) >= size:
-        return array
-    # The spare part of a large array takes no memory until it is written.
-    longer = np.zeros(size + size // 2, array.dtype)
-    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-    return cast(A, longer)
 
 
 def _slots_for(size: int) -> Ints:
@@ -84,13 +72,15 @@ class Index:
         )
 
     def _make_room(self, texts: Texts, tagged: bool) -> None:
-        most = self._size + len(texts)
+        most, lengths = self._size + len(texts), texts.lengths
+        if lengths.min() < 0:
+            raise ValueError("a null cannot be numbered")
         if most * 10 > len(self._slots) * 7:
             slots = _slots_for(most)
             _spread(self._slots, slots)
             self._slots = slots
         self._bounds = grown(self._bounds, most + 1)
-        self._arena = grown(self._arena, int(self._bounds[self._size] + texts.lengths.sum()))
+        self._arena = grown(self._arena, int(self._bounds[self._size] + lengths.sum()))
         if tagged:
             self._tags = grown(self._tags, most)
 

@@ -42,5 +42,5 @@ def bare_kernel(function: F) -> F:
 
 
 def inlined(function: F) -> F:
-    """A step of the kernels in the same file. The cache does not notice changes in another."""
+    """A step of kernels. Those in other files stay cached when it changes: clear `__pycache__`."""
     return cast(F, numba.njit(inline="always")(function))

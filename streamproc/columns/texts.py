@@ -11,7 +11,7 @@ import polars as pl
 from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
 from streamproc.columns.machine import copy_bytes, word_at
 
-Rows = npt.NDArray[np.integer[Any]] | Mask | slice
+Selection = npt.NDArray[np.integer[Any]] | Mask | slice
 
 
 def as_bytes(data: bytes | bytearray | memoryview | Bytes) -> Bytes:
@@ -71,7 +71,7 @@ class Texts:
     def lengths(self) -> Ints:
         return self.ends - self.starts
 
-    def take(self, rows: Rows) -> "Texts":
+    def take(self, rows: Selection) -> "Texts":
         """Some of the texts, in the same buffer."""
         return Texts(self.data, self.starts[rows], self.ends[rows])
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.columns.index import Index, grown
+from streamproc.columns.arrays import grown
+from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints
-from streamproc.columns.texts import Rows, Texts
+from streamproc.columns.texts import Selection, Texts
 from streamproc.decode.selector import Observations
 
 
@@ -20,7 +21,7 @@ class Cells(NamedTuple):
     event_ids: Ints | None = None
     """With --event-id-field each event is a cell, until its bucket closes and repeats are dropped."""
 
-    def take(self, rows: Rows) -> "Cells":
+    def take(self, rows: Selection) -> "Cells":
         event_ids = None if self.event_ids is None else self.event_ids[rows]
         return Cells(self.keys.take(rows), self.buckets[rows], self.counts[rows], event_ids)
 

@@ -15,7 +15,10 @@ from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
 from streamproc.columns.texts import as_bytes
 
 HEADER = struct.Struct(">qiibIhiqqqhii")
-CHECKED_FROM, _HEADER_BYTES, _LENGTH_FROM = 21, HEADER.size, 12
+_HEADER_BYTES = HEADER.size
+# Where its fields start. The length counts from the field after it, and the checksum from the attributes.
+_LENGTH_AT, _LENGTH_FROM, _MAGIC_AT, _CHECKSUM_AT, CHECKED_FROM = 8, 12, 16, 17, 21
+_LAST_DELTA_AT, _FIRST_TIME_AT, _LAST_TIME_AT, _PRODUCER_AT, _COUNT_AT = 23, 27, 35, 43, 57
 CODEC_BITS, APPEND_TIME, TRANSACTIONAL, CONTROL = 0x07, 0x08, 0x10, 0x20
 
 BASE, NEXT, COUNT, ATTRIBUTES, TIME, BODY, END, _PRODUCER, _CHECKSUM, _MAGIC, _WIDTH = range(11)
@@ -90,16 +93,19 @@ def _find_batches(data: Bytes, rows: Ints) -> int:
     """Returns how many. The last is the first that is too short or in another format, if there is one."""
     position = count = 0
     while position + _HEADER_BYTES <= len(data):
-        base, attributes = _number(data, position, 8), _number(data, position + 21, 2)
-        end, magic = position + _LENGTH_FROM + _number(data, position + 8, 4), _number(data, position + 16, 1)
+        base, attributes = _number(data, position, 8), _number(data, position + CHECKED_FROM, 2)
+        end = position + _LENGTH_FROM + _number(data, position + _LENGTH_AT, 4)
+        magic = _number(data, position + _MAGIC_AT, 1)
         if end > len(data) and magic == 2:
             break  # A response may end in the middle of a batch.
-        rows[count, BASE], rows[count, NEXT] = base, base + _number(data, position + 23, 4) + 1
-        rows[count, COUNT], rows[count, ATTRIBUTES] = _number(data, position + 57, 4), attributes
-        rows[count, TIME] = _number(data, position + (35 if attributes & APPEND_TIME else 27), 8)
+        rows[count, BASE], rows[count, NEXT] = base, base + _number(data, position + _LAST_DELTA_AT, 4) + 1
+        rows[count, COUNT], rows[count, ATTRIBUTES] = _number(data, position + _COUNT_AT, 4), attributes
+        rows[count, TIME] = _number(
+            data, position + (_LAST_TIME_AT if attributes & APPEND_TIME else _FIRST_TIME_AT), 8
+        )
         rows[count, BODY], rows[count, END] = position + _HEADER_BYTES, end
-        rows[count, _PRODUCER], rows[count, _MAGIC] = _number(data, position + 43, 8), magic
-        rows[count, _CHECKSUM] = _number(data, position + 17, 4) & 0xFFFFFFFF
+        rows[count, _PRODUCER], rows[count, _MAGIC] = _number(data, position + _PRODUCER_AT, 8), magic
+        rows[count, _CHECKSUM] = _number(data, position + _CHECKSUM_AT, 4) & 0xFFFFFFFF
         count += 1
         if magic != 2 or end < position + _HEADER_BYTES:
             break

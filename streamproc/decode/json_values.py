@@ -14,12 +14,14 @@ import msgspec
 import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, Mask, at, bare_kernel
+from streamproc.columns.machine import word_at
 from streamproc.columns.texts import Texts
 from streamproc.decode.scalars import LEAF, pack, pack_each, unpack_columns
 from streamproc.decode.selector import Column, Rejects
 
 MAX_DEPTH = 128
 _BLOCK, _WARY_BLOCK = 512, 64
+_ONES = at(0x0101010101010101)
 _STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 Tree = dict[str, "Tree"]
@@ -131,14 +133,18 @@ def _depth(text: str) -> int:
 def _look_plain(data: Bytes, starts: Ints, ends: Ints, plain: Mask) -> None:
     """Which values are `{...}` but for white space, with too few brackets to be nested too deep."""
     for row in range(len(starts)):
-        start, end, opened = starts[row], ends[row], np.uint32(0)
+        start, end, opened = starts[row], ends[row], at(0)
         while start < end and data[at(start)] <= 32:
             start += 1
         while start < end and data[at(end - 1)] <= 32:
             end -= 1
         if end - start > 2 * MAX_DEPTH:
-            for i in range(at(start), at(end)):
-                opened = np.uint32(opened + np.uint32(np.uint8(data[i] | 32) == 123))  # Narrow, for SIMD.
+            # Eight bytes at a time. This may count too many, which only sends the value the slow way.
+            whole = (end - start) // 8
+            for i in range(whole):
+                word = (word_at(data, start + 8 * i) | _ONES * at(32)) ^ _ONES * at(123)
+                opened += ((word - _ONES & ~word) >> at(7) & _ONES) * _ONES >> at(56)
+            opened += at((end - start) % 8)
         plain[row] = (
             start < end and data[at(start)] == 123 and data[at(end - 1)] == 125 and opened <= MAX_DEPTH
         )

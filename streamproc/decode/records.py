@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
-from streamproc.columns.texts import Rows, Texts, as_bytes
+from streamproc.columns.texts import Selection, Texts, as_bytes
 from streamproc.decode.batches import (
     APPEND_TIME,
     ATTRIBUTES,
@@ -37,7 +37,7 @@ class Records(NamedTuple):
     batch_ends: Ints
     """The offset after each batch."""
 
-    def take(self, rows: Rows) -> "Records":
+    def take(self, rows: Selection) -> "Records":
         keys, values = self.keys.take(rows), self.values.take(rows)
         return Records(self.offsets[rows], self.timestamps[rows], keys, values, self.batch_ends)
 

@@ -14,7 +14,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel, inlined
-from streamproc.columns.texts import Rows, Texts, as_bytes
+from streamproc.columns.texts import Selection, Texts, as_bytes
 
 NULL, TEXT, INTEGER, FLOAT, BOOLEAN, OTHER, _ARRAY, _MAP = range(8)
 LEAF = -1
@@ -66,7 +66,7 @@ class Scalars:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values(np.arange(len(self))))
 
-    def take(self, rows: Rows) -> Self:
+    def take(self, rows: Selection) -> Self:
         return replace(self, kinds=self.kinds[rows], numbers=self.numbers[rows], spans=self.spans.take(rows))
 
     def values(self, rows: Ints) -> list[Any]:

@@ -15,7 +15,7 @@ import numpy as np
 from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints, Mask
 from streamproc.columns.keys import CAMPAIGN_MARK, FALLBACK_ID, MAX_ID_BYTES, join_ids, make_keys
-from streamproc.columns.texts import Rows, Texts, as_bytes
+from streamproc.columns.texts import Selection, Texts, as_bytes
 from streamproc.decode.scalars import BOOLEAN, FLOAT, INTEGER, OTHER, TEXT, Scalars
 from streamproc.decode.times import EARLIEST, MAX_AHEAD, UNREADABLE, read_times
 from streamproc.settings.records import Fields
@@ -38,7 +38,7 @@ class Observations(NamedTuple):
     event_ids: Ints | None
     """64-bit hashes of the ad's key and the event's id."""
 
-    def take(self, rows: Rows) -> "Observations":
+    def take(self, rows: Selection) -> "Observations":
         counts, event_ids = (None if column is None else column[rows] for column in self[3:])
         return Observations(self.places[rows], self.keys.take(rows), self.times[rows], counts, event_ids)
 

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from streamproc.columns.index import Index, grown
+from streamproc.columns.arrays import grown
+from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from streamproc.columns.index import grown
+from streamproc.columns.arrays import grown
 from streamproc.columns.kernel import Ints, kernel
 from streamproc.estimate import prior
 from streamproc.estimate.bank import Bank

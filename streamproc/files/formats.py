@@ -29,7 +29,7 @@ FORMATS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), "xlsx"),
 }
 # Left free, the guess among single-byte code pages is often wrong on tables of numbers.
-_USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_USUAL_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _COMPRESSIONS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -78,9 +78,7 @@ def detect_encoding(path: Path) -> str:
     with open_bytes(path) as (stream, _):
         head = stream.read(1 << 16) + stream.readline(1 << 16)  # Half a character would rule out UTF-8.
     found = chardet.detect(head, include_encodings=_USUAL_ENCODINGS)["encoding"]
-    if found is None:
-        raise InputError(f"{path} is not text in a usual encoding: check its extension, or give --encoding")
-    return codecs.lookup(found).name
+    return "utf-8" if found in (None, "ascii") else codecs.lookup(found).name
 
 
 @contextmanager
@@ -92,5 +90,5 @@ def open_text(
             yield io.TextIOWrapper(stream, encoding, errors, newline=""), done
         except UnicodeError:
             raise InputError(
-                f"{path} is not {encoding} throughout: name its encoding, as in --encoding cp1252"
+                f"{path} is not {encoding} throughout: check its extension, or name its encoding, as in --encoding cp1252"
             ) from None

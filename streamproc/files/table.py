@@ -21,8 +21,8 @@ from streamproc.files.formats import LINE, Source, format_of
 from streamproc.files.header import fold
 from streamproc.files.notes import counted
 from streamproc.files.numbers import NumberReader
+from streamproc.files.sieve import AmbiguousTotalError, Sieve
 from streamproc.files.text import unguard
-from streamproc.files.totals import AmbiguousTotalError, Sieve
 from streamproc.settings.files import FileSettings
 
 __all__ = ["LINE", "Table"]

@@ -37,6 +37,8 @@ _PARTS = (
 _COMPACT = r"^((?:19|2[01])[0-9]{2})([01][0-9])([0-3][0-9])"
 CLOCK_ALONE = rf"(?i)^{_CLOCK}$"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[+-][\d:]+|))?")
+_RARE_CLOCK = r":60|:.*[+-](?:1[5-9]|[2-9])"
+"""A leap second, or an offset that no place has. polars and the grammar differ on these."""
 _ISO_ZONES = {zone: zone for zone in ("", "Z", " UTC")}
 _ORDERS = {"dmy": (3, 2, 1), "mdy": (3, 1, 2), "ymd": (1, 2, 3)}
 
@@ -125,7 +127,8 @@ class TimeReader:
                     f"{gap}%H:%M:%S{'%.f' if fraction else ''}{_ISO_ZONES.get(zone, '%#z')}" if gap else ""
                 )
                 times = cells.str.to_datetime("%Y-%m-%d" + clock, time_unit="ms", strict=False, cache=False)
-                if not times.has_nulls() and (cells.str.slice(4, 1) == "-").all():
+                is_usual = (cells.str.slice(4, 1) == "-") & ~cells.str.contains(_RARE_CLOCK)
+                if not times.has_nulls() and is_usual.all():
                     return self._local(times) if gap and not zone else times.dt.epoch("ms")
         return self._parse(cells.cast(pl.String))
 

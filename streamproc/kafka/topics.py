@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from streamproc.decode.codecs import MAX_BATCH_BYTES
 from streamproc.errors import BrokerError, SettingsError
-from streamproc.publish.batches import Destination
+from streamproc.publish.routing import Destination
 from streamproc.settings.worker import WorkerSettings
 
 PLAN, POSITIONS = 0, 1

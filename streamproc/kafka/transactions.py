@@ -11,7 +11,7 @@ from streamproc.decode.codecs import MAX_BATCH_BYTES
 from streamproc.kafka.private.batch import FramedBatch
 from streamproc.kafka.private.sender import fatal_error
 from streamproc.kafka.topics import SMALLEST_MESSAGE_BYTES
-from streamproc.publish.batches import Batches
+from streamproc.publish.routing import Batches
 
 STEP_SECONDS = 30
 """How long Kafka may take over any one step. It covers the election of a new leader."""

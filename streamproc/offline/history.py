@@ -17,7 +17,8 @@ import numpy as np
 import polars as pl
 
 from streamproc.close.dedupe import Dedupe
-from streamproc.columns.index import Index, grown
+from streamproc.columns.arrays import grown
+from streamproc.columns.index import Index
 from streamproc.columns.kernel import Ints
 from streamproc.columns.keys import split_keys
 from streamproc.columns.texts import Texts

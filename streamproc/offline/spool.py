@@ -13,7 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from streamproc.columns.kernel import Ints
-from streamproc.columns.texts import Rows
+from streamproc.columns.texts import Selection
 
 Floats = npt.NDArray[np.float64]
 
@@ -28,7 +28,7 @@ class Counts(NamedTuple):
     impressions: Floats
     events: Floats
 
-    def take(self, rows: Rows) -> "Counts":
+    def take(self, rows: Selection) -> "Counts":
         return Counts(self.buckets[rows], self.ads[rows], self.impressions[rows], self.events[rows])
 
 

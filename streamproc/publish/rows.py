@@ -4,7 +4,7 @@ import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -17,7 +17,11 @@ from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
-Closed = tuple[Totals, Estimates]
+
+
+class Closed(NamedTuple):
+    totals: Totals
+    estimates: Estimates
 
 
 def spell_time(seconds: float) -> str:

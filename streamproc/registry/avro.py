@@ -13,7 +13,7 @@ from typing import Any
 import fastavro
 import numpy as np
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.kernel import Bytes, Ints
 from streamproc.columns.texts import Texts, as_bytes
 from streamproc.decode.selector import Rejects

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.texts import Texts
 from streamproc.decode.decoder import Format
 from streamproc.decode.json_values import JsonValues

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.texts import Texts
 from streamproc.count.clock import Report
 from streamproc.count.tally import Cells

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.texts import Texts
 from streamproc.errors import BrokerError, SettingsError
 from streamproc.kafka.admin import Admin

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.kernel import Ints
 from streamproc.count.clock import RECENT, VOTES, Clock, Report
 from streamproc.count.dead_share import DeadShare
@@ -180,6 +180,8 @@ class CountTask:
             for message in chained(last, (*parts[shard], *totals), message_bytes)
         ]
         self.committed, self.done = self._accepted, finished
+        if finished:
+            self._tallies.clear()  # They keep room for more.
         return Checkpoint(Position(self._accepted, done=finished), messages, *self.drain_letters())
 
     def drain(self) -> Iterator[tuple[Side, Cells]]:

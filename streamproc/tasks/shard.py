@@ -102,12 +102,12 @@ class ShardTask:
         """Closes due buckets until it has enough rows. None if no due bucket has any."""
         due, first, closed, rows = self._due, self._plan.first_bucket, list[Closed](), 0
         for bucket in sorted(bucket for bucket in self._open.buckets() if bucket <= due):
-            if closed and (rows >= enough_rows or closed[-1][0].bucket < first <= bucket):
+            if closed and (rows >= enough_rows or closed[-1].totals.bucket < first <= bucket):
                 break
             held = self.progress.watermark.outages.is_held(bucket)
             parts = self._open.take(bucket)
             if totals := self._adder.totals(bucket, parts, held, self.ads.index, self.outcomes):
-                closed.append((totals, self.ads.update(bucket, totals.ads, *totals.trusted)))
+                closed.append(Closed(totals, self.ads.update(bucket, totals.ads, *totals.trusted)))
                 rows += len(totals.ads)
             self.progress.closed = bucket
         else:
@@ -145,7 +145,7 @@ class ShardTask:
 
     def _rows(self, closed: list[Closed]) -> Rows:
         """The buckets are all of the seed, or none is."""
-        seeded = closed[0][0].bucket < self._plan.first_bucket
+        seeded = closed[0].totals.bucket < self._plan.first_bucket
         rows = Rows.of(closed, self.ads.index.keys, self._settings.bucket, seeded)
         if not seeded:
             late_impressions, late_events = rows.late.sum(axis=1).tolist()

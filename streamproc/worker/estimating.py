@@ -11,7 +11,7 @@ from streamproc.estimate.ads import Standing
 from streamproc.kafka.private.reader import Partition
 from streamproc.kafka.private.store import Partition as Table
 from streamproc.kafka.transactions import Transactor
-from streamproc.publish import batches
+from streamproc.publish import routing
 from streamproc.publish.rows import spell_time
 from streamproc.state.pages import Changes
 from streamproc.tasks.shard import ShardTask
@@ -106,15 +106,15 @@ class ShardRunner(Runner):
             for first in range(0, len(rows), BLOCK_ROWS):
                 await send(
                     await self.context.step(
-                        batches.row_batches, rows, slice(first, first + BLOCK_ROWS), output, latest
+                        routing.row_batches, rows, slice(first, first + BLOCK_ROWS), output, latest
                     )
                 )
         expired = await compute(task.expire)
         task.outcomes["expired"] += len(expired)
         if latest and (len(task.ads) or len(expired)):
-            await send(await compute(batches.tombstones, expired, latest))
+            await send(await compute(routing.tombstones, expired, latest))
             await send(
-                batches.fallback(task.ads.fleet.fallback(), task.progress.closed * settings.bucket, latest)
+                routing.fallback(task.ads.fleet.fallback(), task.progress.closed * settings.bucket, latest)
             )
 
     def _write(self, changes: Changes, offset: int) -> None:

@@ -11,7 +11,7 @@ from streamproc.kafka.admin import Admin
 from streamproc.kafka.private.reader import Reader
 from streamproc.kafka.topics import Names
 from streamproc.kafka.transactions import Transactor
-from streamproc.publish.batches import Destination
+from streamproc.publish.routing import Destination
 from streamproc.settings.worker import WorkerSettings
 from streamproc.tasks.plan import Plan
 from streamproc.worker.control import Control, send_plan

@@ -10,8 +10,8 @@ from streamproc.decode.batches import Chunk, read_chunk
 from streamproc.decode.decoder import Decoder
 from streamproc.estimate.fleet import ESTIMATORS
 from streamproc.kafka.private.batch import FramedBatch
-from streamproc.publish.batches import Destination, row_batches
 from streamproc.publish.framing import frame
+from streamproc.publish.routing import Destination, row_batches
 from streamproc.registry.avro import AvroValues
 from streamproc.registry.client import Schema
 from streamproc.settings.records import Side

@@ -162,6 +162,15 @@ def test_rows_left_out_of_an_audience_are_reported(run, capsys):
     assert "people.csv: left out an audience of 15 with no age" in said
 
 
+def test_dated_totals_are_not_an_ad_of_unknown_age(run):
+    day = "a,{0},100\nb,{0},200\nTotal,{0},300\n"
+    daily = "ad_id,day,impressions\n" + day.format("2026-01-01") + day.format("2026-01-02")
+    table = run(daily, "--targeting", "targeting.csv", targeting="ad_id,age\na,18-24\nb,25-34\n")
+    assert filled(table, "impressions") == {"18-24": 200, "25-34": 400}
+    table = run("ad_id,age,day,impressions\na,18-24,2026-01-01,100\nTotal,,,90\nb,25-34,2026-01-01,200\n")
+    assert filled(table, "impressions") == {"18-24": 100, "25-34": 200}
+
+
 def test_each_real_export_gives_its_known_totals_with_no_options(run, shared_data):
     exports = json.loads((shared_data / "exports" / "expected.json").read_text("utf-8"))
     by_age = {name: facts for name, facts in exports.items() if facts.get("age_column")}

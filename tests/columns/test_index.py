@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,3 +43,8 @@ def test_a_copy_finds_only_what_was_there_when_it_was_made():
         index.rows(Texts.of(more))
         assert earlier.find(Texts.of(["b", "c", "7"])).tolist() == [1, -1, -1]
     assert len(earlier) == 2
+
+
+def test_a_null_is_refused():
+    with pytest.raises(ValueError, match="null"):
+        Index().rows(Texts.of_bytes([b"a", None]))

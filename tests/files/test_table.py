@@ -144,7 +144,7 @@ def test_data_that_looks_like_a_total_is_kept(saved):
 @pytest.mark.parametrize(
     ("rows", "kept"),
     [
-        ("a,10\nTotal,500\nb,20\nc,40", {"a": 10, "Total": 500, "b": 20, "c": 40}),
+        ("a,10\nTotal,35\nb,20\nc,40", {"a": 10, "Total": 35, "b": 20, "c": 40}),
         ("a,10\nb,20\nc,40\nSum (new),15", {"a": 10, "b": 20, "c": 40, "Sum (new)": 15}),
         ("a,10\nTotal,5\nb,20\nTotal,35", {"a": 10, "Total": 5, "b": 20}),
         ("Total,5", {"Total": 5}),
@@ -160,7 +160,14 @@ def test_the_numbers_tell_an_ad_called_total_from_a_total(saved, rows, kept, blo
         assert pairs(saved(f"ad,n\n{rows}\n")) == list(kept.items())
 
 
-@pytest.mark.parametrize("rows", ["a,10\nb,20\nTotal,25", "a,10\nb,20\nTotal,25\nc,30\nd,5\nTotal,31\ne,1"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "a,10\nb,20\nTotal,25",
+        "a,10\nb,20\nTotal,48\nAverage,15",
+        "a,10\nb,20\nTotal,25\nc,30\nd,5\nTotal,31\ne,1",
+    ],
+)
 def test_a_row_that_may_be_an_ad_or_a_total_is_refused(saved, rows):
     with pytest.raises(InputError, match="line 4: 'Total' may be a name"):
         pairs(saved(f"ad,n\n{rows}\n"))
@@ -219,3 +226,23 @@ def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
     path = tmp_path / "odd.csv"
     path.write_text("ad_id,impressions\n" + "a\x9b2J\u202e,1\n" * 50, "utf-8")
     assert detect_encoding(path) == "utf-8"
+
+
+@pytest.mark.parametrize("name", ["Summer Sale %d", "ad-%d", "Brand_Video_%d", "The quick offer %d"])
+def test_a_file_that_starts_in_ascii_is_utf8(saved, name):
+    table = saved("ad,n\n" + "".join(f"{name % n},1\n" for n in range(10_000)) + "Café,2\n")
+    assert pairs(table)[-1] == ("Café", 2)
+    assert not table.notes
+
+
+@pytest.mark.parametrize("total", ["Total,", ",Total"])
+def test_dated_totals_that_lack_a_name_are_left_out(saved, total):
+    day = "c,a,{0},100\nc,b,{0},200\n" + total + ",{0},300\n"
+    table = saved("campaign,ad,day,n\n" + day.format("2026-01-01") + day.format("2026-01-02"))
+    texts = ["ad"] if total == "Total," else ["campaign", "ad"]
+    assert read_whole(table, texts=texts, raw=["day"], counts=["n"])["n"].to_list() == [100, 200] * 2
+
+
+def test_an_ad_called_total_may_equal_the_row_above_it_in_one_column(saved):
+    table = saved("ad,n,clicks\na,1000,5\nTotal,1000,4\nb,300,3\nc,70,1\n")
+    assert read_whole(table, texts=["ad"], counts=["n", "clicks"])["n"].sum() == 2_370

@@ -104,3 +104,8 @@ def test_a_refused_time_is_placed_among_repeats():
 
 def test_a_spreadsheets_days_are_rounded_as_finely_as_they_were_written():
     assert read(["46053.4166", "46053.99998843"]) == ["2026-01-31 10:00", "2026-01-31 23:59"]
+
+
+def test_a_leap_second_stays_in_its_hour_and_an_impossible_offset_is_no_time():
+    assert read(["2026-01-01T10:59:60Z"]) == ["2026-01-01 10:59"]
+    assert read(["2026-01-01T10:00:00+19:00"]) == [None]

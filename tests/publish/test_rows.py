@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates
-from streamproc.publish.batches import Destination, row_batches
+from streamproc.publish.routing import Destination, row_batches
 from streamproc.publish.rows import Rows
 from tests.batches import unframed
 from tests.oracle_rows import HOUR, NEW_YEAR, iso, java_partition

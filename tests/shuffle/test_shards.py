@@ -3,7 +3,7 @@ from aiokafka.partitioner import murmur2
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.keys import make_keys
 from streamproc.columns.texts import Texts
 from streamproc.shuffle.shards import partitions_of, shards_of

@@ -9,11 +9,9 @@ offsets: tasks do, in their transactions.
 import asyncio
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Protocol
 
 import aiokafka
-from aiokafka.protocol.metadata import MetadataRequest
 from faust.transport import consumer
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
@@ -26,8 +24,6 @@ from streamproc.kafka.private.reader import OutOfRange, Reader
 
 Entry = tuple[int, bytes | None, Any]
 """Offset, key and value."""
-# aiokafka's clients let a broker create any topic that they ask about, such as an input that was deleted.
-aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
 class Host(Protocol):

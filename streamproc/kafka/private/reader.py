@@ -9,17 +9,21 @@ import random
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterable
+from functools import partial
 from typing import Any, Literal, NamedTuple, Self
 
-from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka import AIOKafkaClient, TopicPartition, client, errors
 from aiokafka.client import ConnectionGroup
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 
 from streamproc.decode.batches import Chunk, read_chunk
 from streamproc.kafka.private import responses
 
 responses.install()
+# aiokafka's clients let a broker create any topic that they ask about, such as an input that was deleted.
+client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 Partition = tuple[str, int]
 PATIENCE = 30

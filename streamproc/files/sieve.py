@@ -24,7 +24,7 @@ _WORDS = (
     "(?: geral| general| général)?"
     "|gesamt(?:summe|ergebnis)?|insgesamt|summe|итого|всего|合計|总计"
 )
-_LABEL = rf"(?i)^(?:{_WORDS}|sum)(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
+LABEL = rf"(?i)^(?:{_WORDS}|sum)(?: ?:.*| ?\(.*\)| [-\u2013\u2014] .*| (?:of|for) .*)?$"
 _REPORT_LABEL = rf"(?i)^(?:{_WORDS}) ?: ."
 _MAY_BE_LABEL = rf"(?i)^\s*(?:{_WORDS}|sum)"
 _TOTALS, _DOUBTFUL = "total row{s}", "<label>"
@@ -68,6 +68,7 @@ class Sieve:
         self._first_line = 2**62
         self._held: list[pl.DataFrame] = []
         self._sums_above: list[Floats] = []
+        """For each held row, with the number of rows last."""
 
     def sift(self, part: pl.DataFrame) -> pl.DataFrame:
         """Drops what can be told from its text alone, and marks the labels that cannot."""
@@ -76,7 +77,7 @@ class Sieve:
         written, part = part, part.with_columns(unguard(part[name]) for name in self.labels)
         blank = {name: pl.col(name).is_null() for name in self.labels}
         blank |= {name: pl.col(name).str.strip_chars().fill_null("") == "" for name in self.numbers}
-        label = {name: pl.col(name).str.contains(_LABEL).fill_null(False) for name in self.labels}
+        label = {name: pl.col(name).str.contains(LABEL).fill_null(False) for name in self.labels}
         header = [
             pl.col(name).str.strip_chars("\ufeff ").eq_missing(self.names[name])
             for name in (*self.numbers, *self.keys)
@@ -87,10 +88,13 @@ class Sieve:
             | pl.all_horizontal(True, *(label[key] for key in self.keys))
         )
         impossible = [*(label[key] for key in self.coded), *(blank[key] for key in self.needed)]
-        if self.needed:
-            # So is one with a label for a key and a time of its own, whatever else is blank.
-            suspect &= pl.any_horizontal(impossible) | ~pl.any_horizontal(label[key] for key in self.keys)
-        else:
+        in_key = pl.any_horizontal(False, *(label[key] for key in self.keys))
+        if self.needed and not self.numbers:
+            # In a log, so is one with a label for a key and a time of its own, whatever else is blank.
+            suspect &= pl.any_horizontal(impossible) | ~in_key
+        elif unnamed := [blank[key] for key in self.keys if key not in self.coded]:
+            impossible.append(~in_key & pl.all_horizontal(unnamed))
+        if not self.needed:
             impossible.append(pl.all_horizontal(True, *(blank[name] for name in self.numbers)))
         total = suspect & pl.any_horizontal(impossible)
         if self.first in label and not fold(self.names[self.first]).endswith("id"):
@@ -135,8 +139,9 @@ class Sieve:
             held = part.select((unnamed & at_edge) | pl.col(_DOUBTFUL).is_not_null()).to_series()
             self._unnamed += part.select(unnamed.sum()).item()
             if held.any():
-                above = np.cumsum(self._values(part) * ~held.to_numpy()[:, None], axis=0)
-                self._sums_above.append(self._sums + above[held.to_numpy()])
+                values = np.column_stack([self._values(part), np.ones(len(part))])
+                above = np.cumsum(values * ~held.to_numpy()[:, None], axis=0)
+                self._sums_above.append(np.append(self._sums, self._rows) + above[held.to_numpy()])
                 self._held.append(part.filter(held))
                 part = part.filter(~held)
         if len(part):
@@ -154,7 +159,7 @@ class Sieve:
         held = pl.concat(self._held)
         values, labelled = self._values(held), held[_DOUBTFUL].is_not_null().to_numpy()
         rest = self._sums + values.sum(axis=0) - values
-        total = self._adds_up(values, rest) | self._adds_up(values, self._sums)
+        total = self._adds_up(values, rest, self._rows) | self._adds_up(values, self._sums, self._rows)
         if self._unnamed == 1 and len(self.labels) > 1:
             total |= ~labelled & (values * self._rows >= 2 * rest).all(axis=1)
         if labelled.any():
@@ -164,22 +169,24 @@ class Sieve:
     def _judge_labelled(self, rows: pl.DataFrame, places: Mask, known: Mask) -> Mask:
         """Which are totals. A subtotal sums the rows between itself and the label before or after it."""
         values, above = self._values(rows), np.concatenate(self._sums_above)[places]
-        groups = np.diff(above, axis=0, prepend=0, append=self._sums[None])
-        total = known | self._adds_up(values, groups[:-1]) | self._adds_up(values, groups[1:])
+        groups = np.diff(above, axis=0, prepend=0, append=[[*self._sums, self._rows]])
+        total = known
+        for group in (groups[:-1], groups[1:]):
+            total = total | self._adds_up(values, group[:, :-1], group[:, -1:])
         inside = rows[LINE].is_between(self._first_line, self._last_line).to_numpy()
         # A report may list only its top rows, or round them.
         total |= ~inside & (values >= 0.99 * self._sums).all(axis=1) & (self._rows > 2)
         # Reach does not add up, yet its total is no less than any row's, and subtotals do not come alone.
         is_small = (values <= self._largest).all(axis=1) | (self._rows == 0)
-        is_name = (inside | is_small) & (np.count_nonzero(~total) == 1)
+        is_name = is_small & (np.count_nonzero(~total) == 1)
         if len(unsettled := rows.filter(~total & ~is_name)):
             raise AmbiguousTotalError(unsettled[LINE][0], unsettled[_DOUBTFUL][0])
         return total
 
-    def _adds_up(self, values: Floats, sums: Floats) -> Mask:
-        """Reach and averages do not add up, so one column that does is enough in a table of some size."""
+    def _adds_up(self, values: Floats, sums: Floats, rows: Floats | int) -> Mask:
+        """Reach and averages do not add up, so one column that does is enough for several rows."""
         equal = np.isclose(values, sums, rtol=1e-6, atol=0)
-        telling = equal & (np.abs(values) >= _BEYOND_CHANCE) & (self._rows > 2)
+        telling = equal & (np.abs(values) >= _BEYOND_CHANCE) & (rows > 2)
         return np.asarray(equal.all(axis=1) | telling.any(axis=1))
 
     def _values(self, part: pl.DataFrame) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamproc.columns.groups import grouped
+from streamproc.columns.arrays import grouped
 from streamproc.columns.keys import FALLBACK_ID, join_ids, split_keys
 from streamproc.columns.texts import Texts
 from streamproc.estimate.fleet import Estimates
