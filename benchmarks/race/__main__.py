@@ -5,6 +5,7 @@ import json
 import os
 import platform
 import sys
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def arguments() -> argparse.Namespace:
     add("--contestants", nargs="*", choices=CONTESTANTS, default=LEADERS, metavar="NAME",
         help=f"default: the first three of {', '.join(CONTESTANTS)}. With none, it only loads")  # fmt: skip
     add("--records", type=int, default=20_000_000, help="impressions in dense; other loads scale with it")
+    add("--rounds", type=int, default=1, help="runs of each contestant, in turns; the median counts")
     add("--seed", type=int, default=1)
     add("--broker", help="a running Kafka, which keeps the loads for next time. Default: a temporary one")
     add("--limit", type=float, default=1800, help="seconds after which a contestant is stopped")
@@ -62,6 +64,18 @@ def comparison(result: Result, results: list[Result]) -> str:
         return ""
     best = max(other["records_per_cpu_s"] for other in peers or dense)
     return f"{result['records_per_cpu_s'] / best:.2f}x {'the fastest peer' if peers else 'dense'}"
+
+
+def medians(runs: list[Result]) -> list[Result]:
+    """For each case and contestant the run of median cost, unless one of its runs was not right."""
+    alike = defaultdict(list)
+    for run in runs:
+        alike[run["case"], run["contestant"]].append(run)
+    return [
+        next((run for run in own if not is_right(run)), None)
+        or sorted(own, key=lambda run: run["cpu_s"])[len(own) // 2]
+        for own in alike.values()
+    ]
 
 
 def without_warm_up(results: list[Result]) -> list[Result]:
@@ -102,7 +116,8 @@ def main() -> None:
             case = CASES[title]
             loaded = prepare(cluster, case.load, options.records, options.seed, cache)
             cluster.warm(f"{loaded.prefix}-impressions", f"{loaded.prefix}-events")
-            for name in (name for name in options.contestants if case.peers or name == "streamproc"):
+            names = [name for name in options.contestants if case.peers or name == "streamproc"]
+            for name in names * options.rounds:
                 result = {"case": title, "contestant": name, "records": loaded.records}
                 try:
                     result |= race(name, case, cluster, loaded, cache, options.limit)
@@ -111,8 +126,10 @@ def main() -> None:
                     result["failure"] = str(failure).partition(":")[0]
                 results.append(result)
                 print(table([result]).splitlines()[-1], flush=True)
-                options.json.write_text(json.dumps({"machine": machine, "results": results}, indent=1))
-    print(f"\n{table(results + without_warm_up(results))}")
+                options.json.write_text(
+                    json.dumps({"machine": machine, "results": medians(results), "runs": results}, indent=1)
+                )
+    print(f"\n{table(medians(results) + without_warm_up(medians(results)))}")
     sys.exit(not all(map(is_right, results)))
 
 

@@ -17,7 +17,7 @@ from streamproc.columns.kernel import Ints, Mask
 from streamproc.columns.keys import CAMPAIGN_MARK, FALLBACK_ID, MAX_ID_BYTES, join_ids, make_keys
 from streamproc.columns.texts import Selection, Texts, as_bytes
 from streamproc.decode.scalars import BOOLEAN, FLOAT, INTEGER, OTHER, TEXT, Scalars
-from streamproc.decode.times import EARLIEST, MAX_AHEAD, UNREADABLE, read_times
+from streamproc.decode.times import EARLIEST, MAX_AHEAD, UNREADABLE, distinct_seconds, read_times
 from streamproc.settings.records import Fields
 
 Column = Scalars | Sequence[Any] | Texts | Ints
@@ -169,9 +169,11 @@ def _times(column: Scalars, path: str, now: float, rejects: Rejects) -> Ints:
         fits = (kinds == FLOAT) & (np.abs(floats) < 2**63)
         numbers[fits] = floats[fits]
         times = read_times(numbers)
-        for kind in (TEXT, OTHER):
-            if len(rows := np.flatnonzero(kinds == kind)):
-                times[rows] = read_times(column.values(rows))
+        if len(rows := np.flatnonzero(kinds == TEXT)):
+            distinct, places = distinct_seconds(column.spans.take(rows))
+            times[rows] = read_times(column.values(rows[distinct]))[places]
+        if len(rows := np.flatnonzero(kinds == OTHER)):
+            times[rows] = read_times(column.values(rows))
     for row in np.flatnonzero((times < EARLIEST) | (times > int(now) + MAX_AHEAD)).tolist():
         problem = "is before 2000" if times[row] < EARLIEST else "is more than a day ahead"
         _reject(column, row, path, "is no time" if times[row] == UNREADABLE else problem, rejects)

@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.columns.kernel import Ints
+from streamproc.columns.index import Index
+from streamproc.columns.kernel import Bytes, Ints, at, bare_kernel
+from streamproc.columns.texts import Texts, as_bytes
 
 UNREADABLE = -1
 EARLIEST = 946_684_800  # 2000-01-01
@@ -35,6 +37,34 @@ def read_times(column: Sequence[Any] | Ints) -> Ints:
             spans = map(timedelta.total_seconds, map(operator.sub, moments, repeat(epoch)))
             return _from_any_unit(np.fromiter(spans, np.int64, len(column)).clip(max=10**11 - 1))
     return _from_any_unit(np.fromiter(map(_number, column), np.int64, len(column)))
+
+
+def distinct_seconds(texts: Texts) -> tuple[Ints, Ints]:
+    """Some of the rows, and for each text the place among them of one that has the same whole second.
+
+    Reading a text takes longer than all else that is done with a record, and in a stream most are alike.
+    """
+    texts = texts.packed()
+    data = texts.data.copy()
+    _blank_fractions(data, texts.starts, texts.ends)
+    index = Index()
+    places = index.rows(Texts(as_bytes(data), texts.starts, texts.ends))
+    rows = np.empty(len(index), np.int64)
+    rows[places] = np.arange(len(places))
+    return rows, places
+
+
+@bare_kernel
+def _blank_fractions(data: Bytes, starts: Ints, ends: Ints) -> None:
+    """Zeroes the digits after `YYYY-MM-DDThh:mm:ss.`."""
+    for row in range(len(starts)):
+        start, end = starts[row], ends[row]
+        if end - start <= 20 or data[at(start + 4)] != ord("-") or data[at(start + 19)] != ord("."):
+            continue
+        if data[at(start + 13)] == data[at(start + 16)] == ord(":"):
+            place = start + 20
+            while place < end and ord("0") <= data[at(place)] <= ord("9"):
+                data[at(place)], place = ord("0"), place + 1
 
 
 def _from_any_unit(numbers: Ints) -> Ints:

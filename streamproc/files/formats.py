@@ -90,5 +90,5 @@ def open_text(
             yield io.TextIOWrapper(stream, encoding, errors, newline=""), done
         except UnicodeError:
             raise InputError(
-                f"{path} is not {encoding} throughout: check its extension, or name its encoding, as in --encoding cp1252"
+                f"{path} is not {encoding} throughout: check its extension, or give its --encoding"
             ) from None

@@ -33,6 +33,7 @@ def warm() -> None:
     AvroValues(0, Schema("AVRO", '"long"', {}), ["ad_id"]).read(Texts.of_bytes([b"\2"]))
     now = time.time()
     values = [b'{"ad_id":%d,"campaign":%d,"timestamp":%d}' % (n, n % 3, now - n * 60) for n in range(RECORDS)]
+    values[0] = b'{"ad_id":"a","campaign":"c","timestamp":"%d"}' % now
     ends = dict.fromkeys(range(len(Side)), RECORDS)
     plan = Plan("warm", now, {}, "", 0, starts=dict.fromkeys(ends, 0), ends=ends)
     for estimator in ESTIMATORS:

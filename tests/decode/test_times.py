@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from streamproc.decode.times import EARLIEST, read_times
+from streamproc.columns.texts import Texts
+from streamproc.decode.times import EARLIEST, distinct_seconds, read_times
 
 seconds = st.integers(EARLIEST, 4_102_444_800)
 zones = st.integers(-12 * 60, 14 * 60).map(lambda minutes: timezone(timedelta(minutes=minutes)))
@@ -73,3 +74,27 @@ def test_a_values_time_never_depends_on_its_neighbours(column):
     slow = read_times([*column, None]).tolist()[:-1]
     assert read_times(column).tolist() == slow
     assert [read_times([value]).item() for value in column] == slow
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(
+                ["2026-01-01T10:59:59", "2026-01-01 10:59:58", "2026-01-01T10+05:30", "1767265199000000000"]
+            ),
+            st.sampled_from(["", ".", ".000", ".999", ".123", ".9999999", ".12x", ".5e-9", ".9e-9"]),
+            st.sampled_from(["", "Z", "+01:00", "+02:00", "0"]),
+        ).map("".join),
+        max_size=30,
+    )
+)
+@example(["2026-01-01T10+05:30.000", "2026-01-01T10+05:30.999"])
+def test_reading_one_text_of_each_second_gives_what_reading_each_alone_does(texts):
+    rows, places = distinct_seconds(Texts.of(texts))
+    alone = [read_times([text])[0] for text in texts]
+    assert [alone[row] for row in rows[places]] == alone
+
+
+def test_the_texts_of_one_second_are_read_once():
+    texts = [f"2026-01-01T10:00:0{n % 2}.{n:03}Z" for n in range(500)]
+    assert len(distinct_seconds(Texts.of(texts))[0]) == 2

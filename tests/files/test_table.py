@@ -240,7 +240,7 @@ def test_dated_totals_that_lack_a_name_are_left_out(saved, total):
     day = "c,a,{0},100\nc,b,{0},200\n" + total + ",{0},300\n"
     table = saved("campaign,ad,day,n\n" + day.format("2026-01-01") + day.format("2026-01-02"))
     texts = ["ad"] if total == "Total," else ["campaign", "ad"]
-    assert read_whole(table, texts=texts, raw=["day"], counts=["n"])["n"].to_list() == [100, 200] * 2
+    assert pl.concat(table.parts(texts=texts, raw=["day"], counts=["n"]))["n"].to_list() == [100, 200] * 2
 
 
 def test_an_ad_called_total_may_equal_the_row_above_it_in_one_column(saved):
