@@ -56,7 +56,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 copy_bytes: Callable[[Bytes, int, Bytes, int, int], None] = _operation(_copy)
-"""`out[to:to + length] = data[start:start + length]`. On short texts a loop takes three times as long."""
+"""`out[to:to + length] = data[start:start + length]`. On short texts it beats a loop."""
 
 word_at: Callable[[Bytes, int], np.uint64] = _operation(_word_at)
 """The eight bytes from an index on, as a little-endian machine holds them."""
